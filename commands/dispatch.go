@@ -1,0 +1,106 @@
+package commands
+
+import (
+	"errors"
+	"time"
+
+	"github.com/cairndb/cairn/kv"
+)
+
+// maxKeptKeys bounds the list of key positions that a session keeps for its next command.
+const maxKeptKeys = 1024
+
+// Do runs one command and appends its reply to those that Take returns. The
+// arguments, of which there is at least one, are not kept.
+func (s *Session) Do(args Args) {
+	s.replyStart, s.replySent = s.out.Len(), false
+	c, err := s.admit(args)
+	s.lastCommand = c
+	if err != nil {
+		if c != nil {
+			s.stats[c.id].rejected.Add(1)
+		}
+		s.fail(err)
+		return
+	}
+
+	stats := &s.stats[c.id]
+	if weight := stats.timingWeight(); weight == 0 {
+		err = s.execute(c, args)
+	} else {
+		start := time.Now()
+		err = s.execute(c, args)
+		stats.nanos.Add(weight * int64(time.Since(start)))
+	}
+	stats.calls.Add(1)
+	if err != nil {
+		stats.failed.Add(1)
+		s.fail(err)
+	}
+}
+
+// admit finds the command and checks that it may run, in Redis's order. It
+// returns the command with an error too, if there is such a command.
+func (s *Session) admit(args Args) (*command, error) {
+	c, err := resolveCommand(args)
+	switch {
+	case err != nil:
+		return nil, err
+	case !c.accepts(len(args)):
+		return c, errArity(c.fullName)
+	case c.Flags&NoAuth == 0 && s.needsAuth():
+		return c, errNoAuth
+	}
+	return c, nil
+}
+
+func (s *Session) execute(c *command, args Args) error {
+	if c.Session != nil {
+		return c.Session(s, args, &s.out)
+	}
+	s.keyPositions = c.Keys.appendPositions(s.keyPositions[:0], args)
+	for _, i := range s.keyPositions {
+		s.tx.Declare(args[i])
+	}
+	if len(s.keyPositions) > maxKeptKeys {
+		s.keyPositions = nil
+	}
+	mode := c.mode
+	if c.AloneIf != nil && c.AloneIf(args) {
+		mode |= kv.Alone
+	}
+	s.running, s.args = c, args
+	err := s.tx.Run(mode, args, s.body)
+	s.args = nil
+	return err
+}
+
+// runHandler is the body of every transaction.
+func (s *Session) runHandler() error {
+	if s.running.Run != nil {
+		return s.running.Run(s.tx, s.args, &s.out)
+	}
+	return s.running.RunWith(s.settings.Values(), s.tx, s.args, &s.out)
+}
+
+// fail replaces the current command's reply with err. If part of the reply has
+// left already, only closing the connection can tell the client.
+func (s *Session) fail(err error) {
+	s.out.Truncate(s.replyStart)
+	if failure, ok := errors.AsType[*kv.StorageError](err); ok {
+		s.server.log.Error("a command could not read the store", "command", s.lastCommand.fullName, "error", failure)
+	}
+	switch {
+	case s.replySent:
+		s.closing = true
+	case isClientError(err):
+		s.writeError(err.Error())
+	default:
+		s.writeError("ERR " + err.Error())
+	}
+}
+
+func (s *Session) writeError(message string) {
+	s.server.stats.countError(message)
+	s.out.Error(message)
+}
