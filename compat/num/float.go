@@ -16,26 +16,17 @@ func ParseFloat(text []byte) (float64, bool) {
 	if !l.scan(text) {
 		return 0, false
 	}
-	f, inRange := l.float()
-	return f, inRange
+	return l.float()
 }
 
 // ParseLooseFloat reads the bound of a score range. Unlike ParseFloat it skips
 // leading white space, stops at a NUL, takes empty text for zero, and rounds a
 // number that is out of range to zero or infinity.
 func ParseLooseFloat(text []byte) (float64, bool) {
-	if end := bytes.IndexByte(text, 0); end >= 0 {
-		text = text[:end]
-	}
-	if len(text) == 0 {
-		return 0, true
-	}
-	for len(text) > 0 && (text[0] == ' ' || text[0]-'\t' <= '\r'-'\t') {
-		text = text[1:]
-	}
+	text = untilNUL(text)
 	var l literal
-	if !l.scan(text) {
-		return 0, false
+	if !l.scan(bytes.TrimLeft(text, whiteSpace)) {
+		return 0, len(text) == 0
 	}
 	f, _ := l.float()
 	return f, true
@@ -120,4 +111,13 @@ func AppendFloat(dst []byte, f float64) []byte {
 		dst = append(dst, '+')
 	}
 	return strconv.AppendInt(dst, int64(point-1), 10)
+}
+
+// AppendFloat17 appends f with 17 significant digits, as C's "%.17g" does.
+// ZSCAN prints the scores of a large sorted set this way.
+func AppendFloat17(dst []byte, f float64) []byte {
+	if math.IsInf(f, 0) {
+		return AppendFloat(dst, f)
+	}
+	return strconv.AppendFloat(dst, f, 'g', 17, 64)
 }

@@ -2,7 +2,6 @@ package num
 
 import (
 	"math"
-	"math/big"
 	"math/bits"
 )
 
@@ -17,18 +16,11 @@ const (
 	maxFractionBits = 60
 )
 
-// A scale is a power of ten, rounded to mantissa * 2^exponent.
-type scale struct {
-	mantissa uint64
-	exponent int
-}
-
-// scales holds 10^(firstScale + i*scaleStep).
-var scales = func() (table [scaleCount]scale) {
+// scales holds 10^(firstScale + i*scaleStep), rounded to 64 bits.
+var scales = func() (table [scaleCount]LongDouble) {
 	for i := range table {
-		f := powerProduct(big.NewInt(1), firstScale+i*scaleStep, 64)
-		table[i].exponent = f.MantExp(f) - 64
-		table[i].mantissa, _ = f.SetMantExp(f, 64).Uint64()
+		power := firstScale + i*scaleStep
+		table[i] = quotient(bigPow10(max(power, 0)), bigPow10(max(-power, 0)), 0)
 	}
 	return table
 }()
@@ -42,18 +34,9 @@ var pow10 = func() (table [headDigits + 1]uint64) {
 	return table
 }()
 
-// powerProduct returns n * 10^power, rounded once to precision bits.
-func powerProduct(n *big.Int, power int, precision uint) *big.Float {
-	ten := new(big.Int).Exp(big.NewInt(10), big.NewInt(int64(max(power, -power))), nil)
-	x, y, z := new(big.Float).SetInt(n), new(big.Float).SetInt(ten), new(big.Float).SetPrec(precision)
-	if power < 0 {
-		return z.Quo(x, y)
-	}
-	return z.Mul(x, y)
-}
-
-func (s scale) times(n uint64) uint64 {
-	hi, lo := bits.Mul64(n, s.mantissa)
+// topHalf returns a * b / 2^64, with ties rounded up.
+func topHalf(a, b uint64) uint64 {
+	hi, lo := bits.Mul64(a, b)
 	return hi + lo>>63
 }
 
@@ -81,10 +64,10 @@ func grisu(f float64) (digits uint64, power int) {
 	for fractionBits() < minFractionBits {
 		i--
 	}
-	point, s := fractionBits(), scales[i]
-	upper := s.times(mantissa+gapAbove) - 1
-	width := upper - (s.times(mantissa-gapBelow) + 1)
-	excess := upper - s.times(mantissa)
+	point, scale := fractionBits(), scales[i].mantissa
+	upper := topHalf(scale, mantissa+gapAbove) - 1
+	width := upper - (topHalf(scale, mantissa-gapBelow) + 1)
+	excess := upper - topHalf(scale, mantissa)
 	power = -(firstScale + i*scaleStep)
 
 	// Take digits of upper until what is left of it fits in the interval.

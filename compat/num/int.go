@@ -1,8 +1,9 @@
 // Package num reads and writes numbers as text, byte for byte as Redis does.
 //
-// Redis has four grammars, and each has a function here:
+// Redis has several grammars, and each has a function here:
 //
 //	ParseInt         counts, indexes and counters: canonical decimal only
+//	ParseCursor      SCAN's cursor: C's strtoull
 //	ParseFloat       scores and weights: C's strtod, with no slack around it
 //	ParseLooseFloat  the bounds of score ranges: whatever strtod tolerates
 //	ParseLongDouble  INCRBYFLOAT and its kin: C's strtold on x86-64
@@ -10,7 +11,11 @@
 // No function keeps its input, and none allocates for ordinary numbers.
 package num
 
-import "math"
+import (
+	"bytes"
+	"math"
+	"strconv"
+)
 
 // MaxIntLen is the length of the longest text that ParseInt accepts.
 const MaxIntLen = len("-9223372036854775808")
@@ -45,4 +50,19 @@ func ParseInt(text []byte) (int64, bool) {
 func AddInt(a, b int64) (int64, bool) {
 	sum := a + b
 	return sum, (sum > a) == (b > 0)
+}
+
+// ParseCursor reads the cursor of the SCAN family. It skips leading white space,
+// stops at a NUL, and allows a sign and leading zeros.
+func ParseCursor(text []byte) (uint64, bool) {
+	text = untilNUL(text)
+	if n, ok := ParseInt(text); ok {
+		return uint64(n), n >= 0
+	}
+	digits, negative := cutSign(bytes.TrimLeft(text, whiteSpace))
+	n, err := strconv.ParseUint(string(digits), 10, 64)
+	if negative { // Redis quirk: -1 is refused above, but -01 wraps around.
+		n = -n
+	}
+	return n, err == nil
 }

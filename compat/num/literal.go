@@ -8,6 +8,8 @@ const (
 	maxExponent = 1 << 40
 	// headDigits is how many decimal digits always fit in a uint64.
 	headDigits = 19
+	// whiteSpace is what C skips before a number.
+	whiteSpace = " \t\n\v\f\r"
 )
 
 // A literal is a number in the grammar of C's strtod, other than NaN. A finite
@@ -51,6 +53,12 @@ func (l *literal) scan(text []byte) bool {
 		l.exponent = -l.exponent
 	}
 	return len(digits) > 0 && len(rest) == 0
+}
+
+// untilNUL returns as much of text as C would see.
+func untilNUL(text []byte) []byte {
+	text, _, _ = bytes.Cut(text, []byte{0})
+	return text
 }
 
 func cutSign(text []byte) (rest []byte, negative bool) {
