@@ -8,23 +8,20 @@ import (
 )
 
 // maxKeptKeys bounds the list of key positions that a session keeps for its next command.
-const maxKeptKeys = 1024
+const maxKeptKeys = 256
 
 // Do runs one command and appends its reply to those that Take returns. The
 // arguments, of which there is at least one, are not kept.
 func (s *Session) Do(args Args) {
-	s.replyStart, s.replySent = s.out.Len(), false
+	s.beginReply()
 	c, err := s.admit(args)
 	s.lastCommand = c
 	if err != nil {
-		if c != nil {
-			s.stats[c.id].rejected.Add(1)
-		}
-		s.fail(err)
+		s.reject(c, args, err)
 		return
 	}
 
-	stats := &s.stats[c.id]
+	stats := &s.stats.commands[c.id]
 	if weight := stats.timingWeight(); weight == 0 {
 		err = s.execute(c, args)
 	} else {
@@ -48,10 +45,25 @@ func (s *Session) admit(args Args) (*command, error) {
 		return nil, err
 	case !c.accepts(len(args)):
 		return c, errArity(c.fullName)
+	case c.Flags&debugOnly != 0 && !s.mayDebug():
+		return c, errDebugClosed
 	case c.Flags&NoAuth == 0 && s.needsAuth():
 		return c, errNoAuth
 	}
 	return c, nil
+}
+
+// reject answers a command that was not admitted.
+func (s *Session) reject(c *command, args Args, err error) {
+	if c != nil {
+		s.stats.commands[c.id].rejected.Add(1)
+	} else if args.Is(0, "post") || args.Is(0, "host:") {
+		// A web page can make a browser post lines that would run as inline commands.
+		s.server.Log.Warn("closed a connection that sent an HTTP request", "client", s.remoteAddr)
+		s.closing = true
+		return
+	}
+	s.fail(err)
 }
 
 func (s *Session) execute(c *command, args Args) error {
@@ -66,6 +78,9 @@ func (s *Session) execute(c *command, args Args) error {
 		s.keyPositions = nil
 	}
 	mode := c.mode
+	if c.ModeFor != nil {
+		mode = c.ModeFor(args)
+	}
 	if c.AloneIf != nil && c.AloneIf(args) {
 		mode |= kv.Alone
 	}
@@ -88,7 +103,7 @@ func (s *Session) runHandler() error {
 func (s *Session) fail(err error) {
 	s.out.Truncate(s.replyStart)
 	if failure, ok := errors.AsType[*kv.StorageError](err); ok {
-		s.server.log.Error("a command could not read the store", "command", s.lastCommand.fullName, "error", failure)
+		s.server.Log.Error("a command could not read the store", "command", s.lastCommand.fullName, "error", failure)
 	}
 	switch {
 	case s.replySent:

@@ -55,3 +55,6 @@ func isClientError(err error) bool {
 	_, ok := errors.AsType[Error](err)
 	return ok || errors.Is(err, kv.ErrWrongType) || errors.Is(err, kv.ErrDiskFull)
 }
+
+// wholeExcerpt is excerpt for the errors in which Redis repeats an argument of any length.
+func wholeExcerpt(arg []byte) []byte { return excerpt(arg, len(arg)) }

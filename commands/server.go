@@ -1,22 +1,61 @@
 package commands
 
 import (
+	"cmp"
+	"crypto/rand"
+	"encoding/hex"
 	"fmt"
 	"log/slog"
+	"maps"
+	"math"
+	"slices"
+	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/cairndb/cairn/commands/settings"
 	"github.com/cairndb/cairn/compat/resp"
 	"github.com/cairndb/cairn/kv"
 )
 
-// Server is what the sessions on one store share.
+const (
+	// Version is Cairn's own version.
+	Version = "0.1.0"
+	// RedisVersion is the version of Redis whose behaviour Cairn has.
+	RedisVersion = "8.8.0"
+)
+
+const (
+	errMaxClients = Error("ERR max number of clients reached")
+	// Clients recognise this refusal by its first words.
+	errProtectedMode = Error("DENIED Redis is running in protected mode because protected mode is enabled and no password is set for the default user. " +
+		"Only clients on the loopback interface are served. To let others in, start Cairn with '--requirepass <password>', " +
+		"or, on a network that you trust, with '--protected-mode no'. CONFIG SET changes either from the loopback interface.")
+)
+
+// Server is what the sessions on one store share. Its exported fields may be
+// set before the first session starts.
 type Server struct {
+	Log *slog.Logger
+	// Sweeper is the background expiry, if there is any, for DEBUG to pause.
+	Sweeper interface{ SetActive(active bool) }
+	// ClientCapacity is how many clients the system has room for, whatever maxclients says.
+	ClientCapacity int64
+
 	store    *kv.Store
 	settings *settings.Registry
-	log      *slog.Logger
 	stats    *serverStats
+	started  time.Time
+	runID    string
 	lastID   atomic.Int64
+
+	configMu sync.Mutex // keeps the store's settings in step with the registry
+
+	sessionsMu sync.Mutex
+	sessions   map[int64]*Session
+
+	shutdownOnce sync.Once
+	shutdown     chan struct{}
 }
 
 // NewServer serves store. A nil registry stands for the default settings.
@@ -24,7 +63,96 @@ func NewServer(store *kv.Store, registry *settings.Registry) *Server {
 	if registry == nil {
 		registry = settings.New()
 	}
-	return &Server{store: store, settings: registry, log: slog.Default(), stats: newServerStats()}
+	var runID [20]byte
+	_, _ = rand.Read(runID[:]) // It never fails.
+	return &Server{
+		Log: slog.New(slog.DiscardHandler), ClientCapacity: math.MaxInt64,
+		store: store, settings: registry, stats: newServerStats(),
+		started: time.Now(), runID: hex.EncodeToString(runID[:]),
+		sessions: map[int64]*Session{}, shutdown: make(chan struct{}),
+	}
+}
+
+// Shutdown asks whoever runs the server to stop it, as the SHUTDOWN command does.
+func (srv *Server) Shutdown() { srv.shutdownOnce.Do(func() { close(srv.shutdown) }) }
+
+// ShuttingDown returns a channel that is closed once Shutdown has been called.
+func (srv *Server) ShuttingDown() <-chan struct{} { return srv.shutdown }
+
+// NewSession starts a session that no limit can refuse. With a nil link it
+// runs in-process: replies never stream, and Take returns them whole.
+func (srv *Server) NewSession(link Link) *Session {
+	s := srv.newSession(link)
+	srv.sessionsMu.Lock()
+	defer srv.sessionsMu.Unlock()
+	srv.remember(s)
+	return s
+}
+
+// Connect starts a session for a new connection, unless maxclients or
+// protected mode forbids it. The error is the reply to send before closing.
+func (srv *Server) Connect(link Link) (*Session, error) {
+	s, conf := srv.newSession(link), srv.settings.Values()
+	srv.sessionsMu.Lock()
+	defer srv.sessionsMu.Unlock()
+	var refusal error
+	switch {
+	case int64(len(srv.sessions)) >= srv.maxClients():
+		refusal = errMaxClients
+	case conf.ProtectedMode && conf.RequirePass == "" && !s.isLocal():
+		refusal = errProtectedMode
+	default:
+		// Both checks use one view of the settings, so a password set meanwhile lets no stranger in.
+		s.authenticated = conf.RequirePass == ""
+		srv.remember(s)
+		return s, nil
+	}
+	srv.stats.refusedConnections.Add(1)
+	return nil, refusal
+}
+
+func (srv *Server) maxClients() int64 {
+	return min(srv.settings.Values().MaxClients, srv.ClientCapacity)
+}
+
+func (srv *Server) newSession(link Link) *Session {
+	s := &Session{server: srv, settings: srv.settings, link: link, id: srv.lastID.Add(1), created: time.Now()}
+	s.stats = &srv.stats.shards[s.id%statShards]
+	s.authenticated = srv.settings.Values().RequirePass == ""
+	s.profile.protocol = s.out.Protocol()
+	s.body = s.runHandler
+	if link == nil {
+		s.tx = srv.store.NewTx(nil)
+	} else {
+		s.tx = srv.store.NewTx(replySink{s})
+		s.remoteAddr, s.localAddr = link.Addrs()
+	}
+	return s
+}
+
+// remember needs sessionsMu.
+func (srv *Server) remember(s *Session) {
+	srv.sessions[s.id] = s
+	srv.stats.connections.Add(1)
+}
+
+func (srv *Server) forget(s *Session) {
+	srv.sessionsMu.Lock()
+	defer srv.sessionsMu.Unlock()
+	delete(srv.sessions, s.id)
+}
+
+func (srv *Server) countSessions() int {
+	srv.sessionsMu.Lock()
+	defer srv.sessionsMu.Unlock()
+	return len(srv.sessions)
+}
+
+// listSessions returns the open sessions, oldest first.
+func (srv *Server) listSessions() []*Session {
+	srv.sessionsMu.Lock()
+	defer srv.sessionsMu.Unlock()
+	return slices.SortedFunc(maps.Values(srv.sessions), func(a, b *Session) int { return cmp.Compare(a.id, b.id) })
 }
 
 // Recover replays the journal past the store's last checkpoint. Call it once,
@@ -33,7 +161,7 @@ func NewServer(store *kv.Store, registry *settings.Registry) *Server {
 // Every journaled command succeeded once, so any error, from the store or from
 // a command that this version does not know, stops the replay.
 func (srv *Server) Recover() error {
-	s := &Session{server: srv, settings: settings.Unlimited(), tx: srv.store.NewReplayTx(), authenticated: true}
+	s := &Session{server: srv, settings: srv.settings.Unlimited(), tx: srv.store.NewReplayTx(), authenticated: true}
 	s.body = s.runHandler
 	return srv.store.Recover(func(commands []byte) error {
 		return resp.EachCommand(commands, func(args [][]byte) error {

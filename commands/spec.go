@@ -30,6 +30,8 @@ type Spec struct {
 	Summary     string
 	Differences string // from Redis, for the command reference
 
+	// ModeFor replaces the mode that follows from Flags, where it depends on the arguments.
+	ModeFor func(args Args) kv.Mode
 	// AloneIf gives the Alone flag to some calls only.
 	AloneIf func(args Args) bool
 
@@ -43,7 +45,7 @@ type Spec struct {
 	Subcommands []Spec
 }
 
-// Flags are a command's properties. All but Alone are Redis's, and COMMAND shows them.
+// Flags are a command's properties. Those before Alone are Redis's, and COMMAND shows them.
 type Flags uint32
 
 // The flags, in the order in which COMMAND lists them.
@@ -64,6 +66,7 @@ const (
 	movableKeys                       // follows from the KeySpec
 	AllowBusy                         // allowed while a script runs long
 	Alone                             // no other command runs meanwhile, so it may touch any key
+	debugOnly                         // needs enable-debug-command
 )
 
 var flagNames = []string{

@@ -33,9 +33,19 @@ func (c *commandStats) timingWeight() int64 {
 	return 0
 }
 
+// statShard holds the counters that change with every command or read.
+type statShard struct {
+	commands                []commandStats // by command id
+	inputBytes, outputBytes atomic.Int64
+	_                       [88]byte // keeps shards on separate cache lines
+}
+
 // serverStats holds the counters that INFO shows and CONFIG RESETSTAT clears.
 type serverStats struct {
-	shards [statShards][]commandStats // by command id
+	shards [statShards]statShard
+
+	connections, refusedConnections, oversizedRequests, failedAuths atomic.Int64
+	expiredBeforeReset                                              atomic.Int64
 
 	errorsMu sync.Mutex
 	errors   map[string]int64 // by error code
@@ -44,9 +54,55 @@ type serverStats struct {
 func newServerStats() *serverStats {
 	stats := &serverStats{errors: map[string]int64{}}
 	for i := range stats.shards {
-		stats.shards[i] = make([]commandStats, len(commandTable.all))
+		stats.shards[i].commands = make([]commandStats, len(commandTable.all))
 	}
 	return stats
+}
+
+// commandTotals is commandStats summed over the shards.
+type commandTotals struct{ calls, nanos, rejected, failed int64 }
+
+func (s *serverStats) totals(c *command) (sum commandTotals) {
+	for i := range s.shards {
+		stats := &s.shards[i].commands[c.id]
+		sum.calls += stats.calls.Load()
+		sum.nanos += stats.nanos.Load()
+		sum.rejected += stats.rejected.Load()
+		sum.failed += stats.failed.Load()
+	}
+	return sum
+}
+
+func (s *serverStats) traffic() (inputBytes, outputBytes int64) {
+	for i := range s.shards {
+		inputBytes += s.shards[i].inputBytes.Load()
+		outputBytes += s.shards[i].outputBytes.Load()
+	}
+	return inputBytes, outputBytes
+}
+
+// reset clears the counters. The store's count of expired keys cannot be
+// cleared, so its present value becomes the new zero.
+func (s *serverStats) reset(expiredKeys int64) {
+	for i := range s.shards {
+		shard := &s.shards[i]
+		zeroCounters(&shard.inputBytes, &shard.outputBytes)
+		for id := range shard.commands {
+			c := &shard.commands[id]
+			zeroCounters(&c.calls, &c.nanos, &c.rejected, &c.failed)
+		}
+	}
+	zeroCounters(&s.connections, &s.refusedConnections, &s.oversizedRequests, &s.failedAuths)
+	s.expiredBeforeReset.Store(expiredKeys)
+	s.errorsMu.Lock()
+	defer s.errorsMu.Unlock()
+	clear(s.errors)
+}
+
+func zeroCounters(counters ...*atomic.Int64) {
+	for _, counter := range counters {
+		counter.Store(0)
+	}
 }
 
 func (s *serverStats) countError(message string) {

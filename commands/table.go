@@ -100,15 +100,30 @@ func resolveCommand(args Args) (*command, error) {
 // helpSpec makes the HELP subcommand, which lists parent's subcommands.
 func helpSpec(parent *command) Spec {
 	return Spec{
-		Name: "help", Arity: 2, Flags: Loading | Stale, ACL: parent.ACL, Summary: "Print this help.",
+		Name: "help", Arity: 2, Flags: Loading | Stale, ACL: parent.Subcommands[0].ACL, Summary: "List the subcommands.",
 		Session: func(_ *Session, _ Args, out *Reply) error {
-			out.Array(1 + 2*len(parent.subcommands))
-			out.Status(strings.ToUpper(parent.Name) + " <subcommand> [<arg> [value] [opt] ...]. Subcommands are:")
-			for _, sub := range parent.subcommands {
-				out.Status(strings.TrimSpace(strings.ToUpper(sub.Name) + " " + sub.Usage))
-				out.Status("    " + sub.Summary)
-			}
+			writeHelp(out, parent.Name, parent.Subcommands)
 			return nil
 		},
 	}
 }
+
+func writeHelp(out *Reply, name string, subcommands []Spec) {
+	out.Array(3 + 2*len(subcommands))
+	out.Status(strings.ToUpper(name) + " <subcommand> [<arg> [value] [opt] ...]. Subcommands are:")
+	for _, sub := range subcommands {
+		out.Status(strings.TrimSpace(strings.ToUpper(sub.Name) + " " + sub.Usage))
+		out.Status("    " + sub.Summary)
+	}
+	out.Status("HELP")
+	out.Status("    Print this help.")
+}
+
+// sortedCommands returns every command and subcommand, in order of full name.
+func sortedCommands() []*command {
+	return slices.SortedFunc(slices.Values(commandTable.all), func(a, b *command) int {
+		return strings.Compare(a.fullName, b.fullName)
+	})
+}
+
+func (c *command) isSubcommand() bool { return c.fullName != c.Name }

@@ -1,33 +1,175 @@
-// Package settings is the registry of the server's settings.
+// Package settings is the one registry of the server's settings. The command
+// line, redis.conf, CONFIG GET, CONFIG SET and the reference page all go
+// through its table, so they cannot disagree.
 package settings
 
 import (
+	"errors"
+	"fmt"
 	"math"
+	"slices"
+	"strings"
 	"sync/atomic"
+
+	"github.com/cairndb/cairn/compat/conf"
+	"github.com/cairndb/cairn/kv"
 )
 
 // Values is the settings at one moment. It is never changed once published.
 type Values struct {
-	RequirePass     string
-	ProtoMaxBulkLen int64
+	File string // the redis.conf that was read, if any
+
+	Dir                    string
+	Bind                   []string
+	Port                   int64
+	Databases              int64
+	MaxMemory              int64 // never 0: that is replaced by the default budget
+	AppendFsync            kv.SyncPolicy
+	RequirePass            string
+	ProtectedMode          bool
+	MaxClients             int64
+	ProtoMaxBulkLen        int64
+	ClientQueryBufferLimit int64
+	HLLSparseMaxBytes      int64
+	EnableDebugCommand     Access
+	PprofAddr              string
+
+	inert [inertCount]int64
 }
 
-// Registry holds the current settings.
+// Access says which clients may use a protected command.
+type Access uint8
+
+// The kinds of Access.
+const (
+	NoClients Access = iota
+	AllClients
+	LocalClients
+)
+
+// Registry holds the current settings. It is safe for concurrent use.
 type Registry struct{ current atomic.Pointer[Values] }
 
 // New returns the default settings.
 func New() *Registry {
-	r := &Registry{}
-	r.current.Store(&Values{ProtoMaxBulkLen: 512 << 20})
+	values := new(Values)
+	for _, s := range table {
+		if err := s.value.set(values, s.Default); err != nil {
+			panic(fmt.Sprintf("the default of %s: %v", s.Name, err))
+		}
+	}
+	r := new(Registry)
+	r.current.Store(values)
 	return r
 }
 
-// Unlimited returns settings under which no command is too big, for replay.
-func Unlimited() *Registry {
+// Unlimited returns a copy of the settings under which no value is too big, for replay.
+func (r *Registry) Unlimited() *Registry {
+	values := *r.Values()
+	values.ProtoMaxBulkLen = math.MaxInt64 / 16 // leaves room to count its bits
+	unlimited := new(Registry)
+	unlimited.current.Store(&values)
+	return unlimited
+}
+
+// Load returns the settings that redis-server's arguments give: an optional
+// file, then "--name value" pairs. Its error lists every bad directive.
+func Load(args ...string) (*Registry, error) {
+	directives, file, err := conf.Load(args)
+	if err != nil {
+		return nil, err
+	}
 	r := New()
-	r.Values().ProtoMaxBulkLen = math.MaxInt64 / 16
-	return r
+	values := r.Values()
+	values.File = file
+	var problems []error
+	for _, d := range directives {
+		if err := apply(values, d); err != nil {
+			problems = append(problems, d.Errorf("%w", err))
+		}
+	}
+	if problems != nil {
+		return nil, errors.Join(problems...)
+	}
+	return r, nil
+}
+
+func apply(values *Values, d conf.Directive) error {
+	s := find(d.Name)
+	switch {
+	case s == nil:
+		return errors.New("this version of Cairn has no such setting")
+	case len(d.Args) > 1 && slices.ContainsFunc(d.Args[1:], func(arg string) bool { return strings.HasPrefix(arg, "#") }):
+		return errors.New("a comment must be on a line of its own")
+	case len(d.Args) != 1 && !s.list:
+		return fmt.Errorf("takes one value, but has %d", len(d.Args))
+	}
+	text := strings.Join(d.Args, " ")
+	if err := s.value.set(values, text); err != nil {
+		return fmt.Errorf("cannot be %q: %w", text, err)
+	}
+	return nil
 }
 
 // Values returns the current settings, which the caller must not change.
 func (r *Registry) Values() *Values { return r.current.Load() }
+
+// Pair is a setting's name and its value as text.
+type Pair struct{ Name, Value string }
+
+// All returns every setting, once under each of its names.
+func (r *Registry) All() []Pair {
+	values := r.Values()
+	var pairs []Pair
+	for _, s := range table {
+		text := s.value.get(values)
+		pairs = append(pairs, Pair{s.Name, text})
+		if s.Alias != "" {
+			pairs = append(pairs, Pair{s.Alias, text})
+		}
+	}
+	return pairs
+}
+
+// Set changes several settings of a running server, or none of them. The
+// error's text is CONFIG SET's in Redis.
+func (r *Registry) Set(pairs ...Pair) error {
+	seen := map[string]bool{}
+	for _, pair := range pairs {
+		name := strings.ToLower(pair.Name)
+		switch s := find(name); {
+		case s == nil:
+			return &SetError{Name: pair.Name}
+		case s.Change == Protected:
+			return &SetError{pair.Name, "can't set protected config"}
+		case s.Change == AtStart:
+			return &SetError{pair.Name, "can't set immutable config"}
+		case seen[name]:
+			return &SetError{pair.Name, "duplicate parameter"}
+		}
+		seen[name] = true
+	}
+	for {
+		old := r.Values()
+		values := *old
+		for _, pair := range pairs {
+			name := strings.ToLower(pair.Name)
+			if err := find(name).value.set(&values, pair.Value); err != nil {
+				return &SetError{name, err.Error()}
+			}
+		}
+		if r.current.CompareAndSwap(old, &values) {
+			return nil
+		}
+	}
+}
+
+// SetError is why Set refused. An empty Cause means that there is no such setting.
+type SetError struct{ Name, Cause string }
+
+func (e *SetError) Error() string {
+	if e.Cause == "" {
+		return "Unknown option or number of arguments for CONFIG SET - '" + e.Name + "'"
+	}
+	return "CONFIG SET failed (possibly related to argument '" + e.Name + "') - " + e.Cause
+}

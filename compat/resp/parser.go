@@ -25,7 +25,7 @@ const (
 	// growthFactor bounds a buffer by the bytes that have really arrived.
 	growthFactor = 4
 	// maxKeptArgs bounds the argument list that is kept for the next command.
-	maxKeptArgs = 1024
+	maxKeptArgs = 256
 	// argOverheadBytes is what an argument costs besides its bytes.
 	argOverheadBytes = 24
 )
@@ -89,7 +89,7 @@ func (p *Parser) Space() []byte {
 // Fill reports that n bytes were read into the last Space.
 func (p *Parser) Fill(n int) { p.buf = p.buf[:len(p.buf)+n] }
 
-// Release gives up the Parser's memory, unless it holds part of a command. It
+// Release gives up the Parser's buffer, unless it holds part of a command. It
 // invalidates the last command.
 func (p *Parser) Release() {
 	if p.missing > 0 || p.pos < len(p.buf) {
@@ -98,7 +98,8 @@ func (p *Parser) Release() {
 	if cap(p.buf) == bufferBytes {
 		buffers.Put((*[bufferBytes]byte)(p.buf[:bufferBytes]))
 	}
-	*p = Parser{}
+	p.forget()
+	p.buf, p.pos = nil, 0
 }
 
 // makeRoom slides the incomplete command to the front of the buffer if it is

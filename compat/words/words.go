@@ -13,15 +13,11 @@ import (
 var ErrUnbalanced = errors.New("unbalanced quotes")
 
 // Split appends the words of line to dst. It unquotes in place: the words
-// share line's memory, and line is overwritten. As in Redis, a NUL byte ends
-// the line.
+// share line's memory, and line is overwritten.
 //
 // Double quotes allow \n, \r, \t, \b, \a and \xHH, and a backslash before any
 // other byte stands for that byte. Single quotes allow only \'.
 func Split(dst [][]byte, line []byte) ([][]byte, error) {
-	if end := bytes.IndexByte(line, 0); end >= 0 {
-		line = line[:end]
-	}
 	for {
 		for len(line) > 0 && isSpace(line[0]) {
 			line = line[1:]

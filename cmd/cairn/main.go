@@ -1,0 +1,65 @@
+// Command cairn is a Redis server for data larger than memory.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+
+	"github.com/urfave/cli/v2"
+
+	"github.com/cairndb/cairn/commands"
+)
+
+func main() {
+	ctx, restoreSignals := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, restoreSignals) // A second signal ends the process at once, which loses nothing.
+	os.Exit(run(ctx, os.Args, os.Stdout, os.Stderr))
+}
+
+// run returns the exit status.
+func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
+	app := &cli.App{
+		Name:    "cairn",
+		Usage:   "a Redis server for data larger than memory",
+		Version: fmt.Sprintf("%s (Redis %s)", commands.Version, commands.RedisVersion),
+		Description: `Examples:
+  cairn serve
+  cairn serve --dir /var/lib/cairn --maxmemory 2gb
+  cairn serve --help`,
+		Commands:  []*cli.Command{serveCommand()},
+		Writer:    stdout,
+		ErrWriter: stderr,
+		Action: func(c *cli.Context) error {
+			if c.NArg() == 0 {
+				return cli.ShowAppHelp(c)
+			}
+			return &cliError{fmt.Errorf("unknown command %q", c.Args().First()), usageFix}
+		},
+		OnUsageError:   func(_ *cli.Context, err error, _ bool) error { return &cliError{err, usageFix} },
+		ExitErrHandler: func(*cli.Context, error) {},
+	}
+	err := app.RunContext(ctx, args)
+	if err == nil {
+		return 0
+	}
+	message := "cairn: " + strings.ReplaceAll(err.Error(), "\n", "\ncairn: ")
+	if known, ok := errors.AsType[*cliError](err); ok {
+		message += "\n  fix: " + known.fix
+	}
+	_, _ = fmt.Fprintln(stderr, message) // There is nowhere else to report to.
+	return 1
+}
+
+const usageFix = `start a server with "cairn serve [redis.conf] [--directive value...]", or see "cairn --help"`
+
+// cliError is a failure with what the operator can do about it.
+type cliError struct {
+	error
+	fix string
+}

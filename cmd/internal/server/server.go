@@ -1,0 +1,192 @@
+// Package server runs Cairn on the network: it opens and recovers the store,
+// accepts connections, carries their bytes to and from the command engine, and
+// stops it all cleanly.
+package server
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"math"
+	"net"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/cairndb/cairn/commands"
+	"github.com/cairndb/cairn/commands/settings"
+	"github.com/cairndb/cairn/expire"
+	"github.com/cairndb/cairn/kv"
+)
+
+const (
+	// A failed accept, as when the process is out of files, is retried after a pause that doubles.
+	minAcceptPause = 5 * time.Millisecond
+	maxAcceptPause = time.Second
+
+	// reservedFiles is how many open files are kept from clients, for the store.
+	reservedFiles = 4096
+)
+
+// Config is what Run needs.
+type Config struct {
+	Settings  *settings.Registry
+	Listeners []net.Listener // of TCP; Run closes them
+	Log       *slog.Logger
+	// OwnsProcess lets the store set the Go runtime's memory limit.
+	OwnsProcess bool
+}
+
+type server struct {
+	engine  *commands.Server
+	log     *slog.Logger
+	dir     string
+	running sync.WaitGroup // accept loops and connections
+
+	mu       sync.Mutex
+	conns    map[*conn]struct{}
+	stopping bool
+}
+
+// Run serves until ctx ends or a client sends SHUTDOWN. When it returns nil,
+// every write is in the store and there is nothing to replay.
+func Run(ctx context.Context, config Config) error {
+	defer closeListeners(config.Listeners)
+	conf, log := config.Settings.Values(), config.Log
+	log.Info("starting", "version", commands.Version, "dir", conf.Dir, "maxmemory", fmt.Sprintf("%dmb", conf.MaxMemory>>20))
+
+	began := time.Now()
+	store, err := kv.Open(kv.Options{
+		Dir: conf.Dir, Databases: int(conf.Databases), MemoryBytes: conf.MaxMemory,
+		Sync: conf.AppendFsync, OwnsProcess: config.OwnsProcess, Logger: log,
+	})
+	if err != nil {
+		return &StoreError{"open", conf.Dir, err}
+	}
+	engine := commands.NewServer(store, config.Settings)
+	engine.Log = log
+	if err := engine.Recover(); err != nil {
+		store.Abandon() // A checkpoint now would mark the rest of the journal as applied.
+		return &StoreError{"recover", conf.Dir, err}
+	}
+	sweeper := expire.Start(store)
+	engine.Sweeper = sweeper
+	if engine.ClientCapacity = clientCapacity(); engine.ClientCapacity < conf.MaxClients {
+		log.Warn("the limit on open files allows fewer clients than maxclients; raise it with ulimit -n", "clients", engine.ClientCapacity)
+	}
+
+	s := &server{engine: engine, log: log, dir: conf.Dir, conns: map[*conn]struct{}{}}
+	var addrs []string
+	for _, listener := range config.Listeners {
+		addrs = append(addrs, listener.Addr().String())
+		s.running.Go(func() { s.accept(listener) })
+	}
+	log.Info("ready to accept connections", "addresses", addrs, "after", time.Since(began).Round(time.Millisecond))
+
+	defer context.AfterFunc(ctx, engine.Shutdown)()
+	<-engine.ShuttingDown()
+	log.Info("stopping")
+	closeListeners(config.Listeners)
+	s.stopConns()
+	// Sockets close last, so a client that waits on SHUTDOWN finds the folder free.
+	defer s.closeConns()
+	sweeper.Stop()
+	if err := store.Close(); err != nil {
+		return &StoreError{"close", conf.Dir, err}
+	}
+	log.Info("stopped")
+	return nil
+}
+
+// StoreError is a failure to open, recover or close the store.
+type StoreError struct {
+	Op, Dir string
+	Err     error
+}
+
+func (e *StoreError) Error() string { return fmt.Sprintf("cannot %s %s: %v", e.Op, e.Dir, e.Err) }
+
+func (e *StoreError) Unwrap() error { return e.Err }
+
+// clientCapacity returns how many clients fit in the limit on open files.
+func clientCapacity() int64 {
+	var limit unix.Rlimit
+	if unix.Getrlimit(unix.RLIMIT_NOFILE, &limit) != nil {
+		return math.MaxInt64
+	}
+	files := int64(min(limit.Cur, math.MaxInt32))
+	return max(files-reservedFiles, files/2)
+}
+
+func (s *server) accept(listener net.Listener) {
+	pause := minAcceptPause
+	for {
+		socket, err := listener.Accept()
+		if err == nil {
+			pause = minAcceptPause
+			s.start(socket.(*net.TCPConn))
+			continue
+		}
+		if errors.Is(err, net.ErrClosed) {
+			return
+		}
+		s.log.Warn("cannot accept a connection", "error", err, "retry_in", pause)
+		select {
+		case <-time.After(pause):
+			pause = min(2*pause, maxAcceptPause)
+		case <-s.engine.ShuttingDown():
+			return
+		}
+	}
+}
+
+func (s *server) start(socket *net.TCPConn) {
+	c, err := newConn(socket, s.dir, s.log)
+	if err == nil {
+		c.session, err = s.engine.Connect(c)
+	}
+	if err != nil {
+		if refusal, ok := errors.AsType[commands.Error](err); ok {
+			_, _ = socket.Write([]byte("-" + refusal + "\r\n")) // A new socket has room, and it closes either way.
+		}
+		_ = socket.Close()
+		return
+	}
+
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.conns[c] = struct{}{}
+	if s.stopping {
+		c.stop()
+	}
+	s.running.Go(func() {
+		c.serve()
+		select {
+		case <-s.engine.ShuttingDown():
+		default:
+			s.mu.Lock()
+			delete(s.conns, c)
+			s.mu.Unlock()
+			_ = socket.Close()
+		}
+	})
+}
+
+// stopConns lets each connection finish the commands in hand, and waits for them all.
+func (s *server) stopConns() {
+	s.mu.Lock()
+	s.stopping = true
+	for c := range s.conns {
+		c.stop()
+	}
+	s.mu.Unlock()
+	s.running.Wait()
+}
+
+func (s *server) closeConns() {
+	for c := range s.conns {
+		_ = c.socket.Close()
+	}
+}

@@ -1,0 +1,126 @@
+package commands
+
+import (
+	"fmt"
+	"math"
+	"strconv"
+	"time"
+
+	"github.com/cairndb/cairn/commands/settings"
+	"github.com/cairndb/cairn/compat/num"
+	"github.com/cairndb/cairn/kv"
+)
+
+var (
+	_ = register(Spec{Name: "time", Arity: 1, Flags: Loading | Stale | Fast,
+		Summary: "Return the server's clock, in seconds and microseconds.", Session: timeCommand})
+	_ = register(Spec{Name: "shutdown", Arity: -1, Flags: adminFlags | NoMulti | AllowBusy,
+		Summary:     "Stop the server cleanly.",
+		Differences: "SAVE, NOSAVE, NOW and FORCE act alike: every write is kept.", Session: shutdown})
+	_ = register(Spec{Name: "debug", Arity: -2, Flags: adminFlags | debugOnly,
+		Summary:     "Steer the server from a test. It needs `enable-debug-command`.",
+		Differences: "It has only LOG, SET-ACTIVE-EXPIRE and SLEEP, and Cairn's own CHECKPOINT and EVICT.", Session: debugCommand})
+)
+
+const errDebugClosed = Error(`ERR DEBUG command not allowed. If the enable-debug-command option is set to "local", you can run it from a local connection, ` +
+	"otherwise you need to set this option in the configuration file, and then restart the server.")
+
+// debugActions are not Subcommands, because Redis's DEBUG has none and words its errors differently.
+var debugActions = []Spec{
+	{Name: "checkpoint", Arity: 2, Summary: "Save every change to the store now.", Session: debugCheckpoint},
+	{Name: "evict", Arity: 2, Summary: "Checkpoint, then drop all data from memory.", Session: debugEvict},
+	{Name: "log", Arity: 3, Usage: "<message>", Summary: "Write a message to the log.", Session: debugLog},
+	{Name: "set-active-expire", Arity: 3, Usage: "(0|1)", Summary: "Pause or resume background expiry.", Session: debugSetActiveExpire},
+	{Name: "sleep", Arity: 3, Usage: "<seconds>", Summary: "Hold up all commands on data for that long.", Session: debugSleep},
+}
+
+func timeCommand(_ *Session, _ Args, out *Reply) error {
+	now := time.Now()
+	out.Array(2)
+	out.BulkString(strconv.FormatInt(now.Unix(), 10))
+	out.BulkString(strconv.Itoa(now.Nanosecond() / 1000))
+	return nil
+}
+
+func shutdown(s *Session, args Args, _ *Reply) error {
+	var save, noSave, abort, other bool
+	for i := 1; i < len(args); i++ {
+		switch {
+		case args.Is(i, "save"):
+			save = true
+		case args.Is(i, "nosave"):
+			noSave = true
+		case args.Is(i, "abort"):
+			abort = true
+		case args.Is(i, "now"), args.Is(i, "force"):
+			other = true
+		default:
+			return errSyntax
+		}
+	}
+	if save && noSave || abort && (save || noSave || other) {
+		return errSyntax
+	}
+	if abort {
+		return Error("ERR No shutdown in progress.")
+	}
+	s.server.Log.Info("a client asked for a shutdown", "client", s.remoteAddr)
+	s.closing = true // The closed connection is the only reply.
+	s.server.Shutdown()
+	return nil
+}
+
+func (s *Session) mayDebug() bool {
+	access := s.settings.Values().EnableDebugCommand
+	return access == settings.AllClients || access == settings.LocalClients && s.isLocal()
+}
+
+func debugCommand(s *Session, args Args, out *Reply) error {
+	if len(args) == 2 && args.Is(1, "help") {
+		writeHelp(out, "debug", debugActions)
+		return nil
+	}
+	for _, action := range debugActions {
+		if args.Is(1, action.Name) && action.accepts(len(args)) {
+			err := action.Session(s, args, out)
+			out.OK()
+			return err
+		}
+	}
+	return Error(fmt.Sprintf("ERR unknown subcommand or wrong number of arguments for '%s'. Try DEBUG HELP.", excerpt(args[1], maxExcerptBytes)))
+}
+
+func debugCheckpoint(s *Session, _ Args, _ *Reply) error { return s.server.store.Checkpoint() }
+
+func debugEvict(s *Session, _ Args, _ *Reply) error {
+	if err := s.server.store.Checkpoint(); err != nil {
+		return err
+	}
+	s.server.store.Evict()
+	return nil
+}
+
+func debugLog(s *Session, args Args, _ *Reply) error {
+	s.server.Log.Info("DEBUG LOG", "message", string(args[2]))
+	return nil
+}
+
+// As in Redis, DEBUG takes a malformed number for zero.
+
+func debugSetActiveExpire(s *Session, args Args, _ *Reply) error {
+	if active, _ := args.Int(2); s.server.Sweeper != nil {
+		s.server.Sweeper.SetActive(active != 0)
+	}
+	return nil
+}
+
+func debugSleep(s *Session, args Args, _ *Reply) error {
+	seconds, _ := num.ParseFloat(args[2])
+	return s.tx.Run(kv.Alone, args, func() error {
+		select {
+		case <-time.After(time.Duration(min(max(seconds, 0), math.MaxInt32) * float64(time.Second))):
+		case <-s.server.shutdown:
+		}
+		return nil
+	})
+}

@@ -1,0 +1,77 @@
+package commands
+
+import (
+	"bytes"
+	"slices"
+
+	"github.com/cairndb/cairn/commands/settings"
+	"github.com/cairndb/cairn/compat/glob"
+)
+
+const adminFlags = Admin | NoScript | Loading | Stale
+
+var _ = register(Spec{Name: "config", Arity: -2, Summary: "Read and change settings.", Subcommands: []Spec{
+	{Name: "get", Arity: -3, Flags: adminFlags, Usage: "<pattern> ...",
+		Summary:     "Return the settings whose names match.",
+		Differences: "Only [Cairn's settings](configuration.md) exist. `maxmemory` shows the budget in force, never 0.", Session: configGet},
+	{Name: "set", Arity: -4, Flags: adminFlags, Usage: "<name> <value> ...",
+		Summary: "Change settings, all or none.", Differences: "`bind`, `port` and `dir` cannot be changed.", Session: configSet},
+	{Name: "resetstat", Arity: 2, Flags: adminFlags,
+		Summary: "Clear the counters that INFO shows.", Session: configResetStat},
+}})
+
+func configGet(s *Session, args Args, out *Reply) error {
+	var found []settings.Pair
+	for _, pair := range s.settings.All() {
+		name := []byte(pair.Name)
+		at := slices.IndexFunc(args[2:], func(pattern []byte) bool {
+			return isWord(pattern, pair.Name) || bytes.ContainsAny(pattern, "*?[") && glob.MatchFold(pattern, name)
+		})
+		if at < 0 {
+			continue
+		}
+		// Redis repeats a plain name in the case in which it was asked for.
+		if args.Is(2+at, pair.Name) {
+			pair.Name = string(args[2+at])
+		}
+		found = append(found, pair)
+	}
+	out.Map(len(found))
+	for _, pair := range found {
+		writeTextField(out, pair.Name, pair.Value)
+	}
+	return nil
+}
+
+func configSet(s *Session, args Args, out *Reply) error {
+	if len(args)%2 != 0 {
+		return errSyntax
+	}
+	var pairs []settings.Pair
+	for pair := range slices.Chunk(args[2:], 2) {
+		pairs = append(pairs, settings.Pair{Name: string(pair[0]), Value: string(pair[1])})
+	}
+
+	srv := s.server
+	srv.configMu.Lock()
+	defer srv.configMu.Unlock()
+	before := s.settings.Values()
+	if err := s.settings.Set(pairs...); err != nil {
+		return Error("ERR " + err.Error())
+	}
+	after := s.settings.Values()
+	if after.MaxMemory != before.MaxMemory {
+		srv.store.SetMemory(after.MaxMemory)
+	}
+	if after.AppendFsync != before.AppendFsync {
+		srv.store.SetSync(after.AppendFsync)
+	}
+	out.OK()
+	return nil
+}
+
+func configResetStat(s *Session, _ Args, out *Reply) error {
+	s.server.stats.reset(s.server.store.Stats().ExpiredKeys)
+	out.OK()
+	return nil
+}

@@ -1,0 +1,146 @@
+package commands
+
+import (
+	"crypto/sha256"
+	"crypto/subtle"
+	"fmt"
+)
+
+const handshakeFlags = NoScript | Loading | Stale | Fast | NoAuth | AllowBusy
+
+var (
+	_ = register(Spec{Name: "ping", Arity: -1, Flags: Fast, ACL: aclConnection,
+		Summary: "Answer PONG, or the given message.", Session: ping})
+	_ = register(Spec{Name: "echo", Arity: 2, Flags: Loading | Stale | Fast, ACL: aclConnection,
+		Summary: "Answer with the given message.", Session: echo})
+	_ = register(Spec{Name: "auth", Arity: -2, Flags: handshakeFlags, ACL: aclConnection,
+		Summary: "Give the password.", Differences: "The only user is `default`.", Session: auth})
+	_ = register(Spec{Name: "hello", Arity: -1, Flags: handshakeFlags, ACL: aclConnection,
+		Summary: "Choose the protocol version, and describe the server.", Differences: "The list of modules is empty.", Session: hello})
+	_ = register(Spec{Name: "quit", Arity: -1, Flags: handshakeFlags, ACL: aclConnection,
+		Summary: "Close the connection.", Session: quit})
+	_ = register(Spec{Name: "reset", Arity: 1, Flags: handshakeFlags, ACL: aclConnection,
+		Summary: "Return the connection to the state in which it began.", Session: resetCommand})
+)
+
+// defaultUser is the user that requirepass sets the password of.
+const defaultUser = "default"
+
+func ping(s *Session, args Args, out *Reply) error {
+	switch len(args) {
+	case 1:
+		out.Status("PONG")
+		return nil
+	case 2:
+		return s.echoBulk(args[1])
+	}
+	return errArity("ping")
+}
+
+func echo(s *Session, args Args, _ *Reply) error { return s.echoBulk(args[1]) }
+
+func auth(s *Session, args Args, out *Reply) error {
+	user := []byte(defaultUser)
+	switch {
+	case len(args) > 3:
+		return errSyntax
+	case len(args) == 3:
+		user = args[1]
+	case s.settings.Values().RequirePass == "":
+		return Error("ERR AUTH <password> called without any password configured for the default user. Are you sure your configuration is correct?")
+	}
+	if err := s.authenticate(user, args[len(args)-1]); err != nil {
+		return err
+	}
+	out.OK()
+	return nil
+}
+
+// authenticate leaves the session as it was if it fails.
+func (s *Session) authenticate(user, password []byte) error {
+	required := s.settings.Values().RequirePass
+	// Comparing digests takes the same time whatever the password's length.
+	given, wanted := sha256.Sum256(password), sha256.Sum256([]byte(required))
+	if string(user) != defaultUser || required != "" && subtle.ConstantTimeCompare(given[:], wanted[:]) != 1 {
+		s.server.stats.failedAuths.Add(1)
+		return Error("WRONGPASS invalid username-password pair or user is disabled.")
+	}
+	s.authenticated = true
+	return nil
+}
+
+func hello(s *Session, args Args, out *Reply) error {
+	protocol := int64(out.Protocol())
+	if len(args) > 1 {
+		var err error
+		if protocol, err = args.Int(1); err != nil {
+			return Error("ERR Protocol version is not an integer or out of range")
+		}
+		if protocol != 2 && protocol != 3 {
+			return Error("NOPROTO unsupported protocol version")
+		}
+	}
+	var userAt, nameAt int
+	for i := 2; i < len(args); {
+		switch {
+		case args.Is(i, "auth") && i+2 < len(args):
+			userAt, i = i+1, i+3
+		case args.Is(i, "setname") && i+1 < len(args):
+			nameAt, i = i+1, i+2
+			if !isClientLabel(args[nameAt]) {
+				return errClientName
+			}
+		default:
+			return Error(fmt.Sprintf("ERR Syntax error in HELLO option '%s'", wholeExcerpt(args[i])))
+		}
+	}
+	if userAt > 0 {
+		if err := s.authenticate(args[userAt], args[userAt+1]); err != nil {
+			return err
+		}
+	}
+	if s.needsAuth() {
+		return Error("NOAUTH HELLO must be called with the client already authenticated, otherwise the HELLO <proto> AUTH <user> <pass> " +
+			"option can be used to authenticate the client and select the RESP protocol version at the same time")
+	}
+	if nameAt > 0 {
+		s.setName(string(args[nameAt]))
+	}
+
+	out.SetProtocol(int(protocol))
+	out.Map(7)
+	writeTextField(out, "server", "redis")
+	writeTextField(out, "version", RedisVersion)
+	writeIntField(out, "proto", protocol)
+	writeIntField(out, "id", s.id)
+	writeTextField(out, "mode", "standalone")
+	writeTextField(out, "role", "master")
+	out.BulkString("modules")
+	out.Array(0)
+	return nil
+}
+
+func writeTextField(out *Reply, name, value string) {
+	out.BulkString(name)
+	out.BulkString(value)
+}
+
+func writeIntField(out *Reply, name string, value int64) {
+	out.BulkString(name)
+	out.Int(value)
+}
+
+func quit(s *Session, _ Args, out *Reply) error {
+	s.closing = true
+	out.OK()
+	return nil
+}
+
+func resetCommand(s *Session, _ Args, out *Reply) error {
+	s.tx.Select(0)
+	s.setName("")
+	s.authenticated = s.settings.Values().RequirePass == ""
+	out.SetProtocol(2)
+	out.Status("RESET")
+	return nil
+}

@@ -1,0 +1,212 @@
+package commands
+
+import (
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/cairndb/cairn/commands/settings"
+)
+
+var _ = register(Spec{Name: "info", Arity: -1, Flags: Loading | Stale, ACL: aclDangerous,
+	Summary: "Report on the server, by section.",
+	Differences: "Fields that Cairn does not measure are left out, and the section `storage` is added. " +
+		"`used_memory` is the data held in RAM. After a command's first thousand calls, its `usec` is estimated from a sample.",
+	Session: infoCommand})
+
+var infoSections = []struct {
+	title     string
+	byDefault bool
+	write     func(*Server, *infoReport)
+}{
+	{"Server", true, infoServer},
+	{"Clients", true, infoClients},
+	{"Memory", true, infoMemory},
+	{"Persistence", true, infoPersistence},
+	{"Storage", true, infoStorage},
+	{"Stats", true, infoStats},
+	{"Replication", true, infoReplication},
+	{"CPU", true, infoCPU},
+	{"Modules", true, func(*Server, *infoReport) {}},
+	{"Commandstats", false, infoCommandStats},
+	{"Errorstats", true, infoErrorStats},
+	{"Cluster", true, func(_ *Server, r *infoReport) { r.number("cluster_enabled", 0) }},
+	{"Keyspace", true, infoKeyspace},
+}
+
+func infoCommand(s *Session, args Args, out *Reply) error {
+	asked := func(name string) bool {
+		return slices.ContainsFunc(args[1:], func(arg []byte) bool { return isWord(arg, name) })
+	}
+	all, defaults := asked("all") || asked("everything"), len(args) == 1 || asked("default")
+	var report infoReport
+	for _, section := range infoSections {
+		if all || defaults && section.byDefault || asked(strings.ToLower(section.title)) {
+			if report.Len() > 0 {
+				report.WriteString("\r\n")
+			}
+			report.WriteString("# " + section.title + "\r\n")
+			section.write(s.server, &report)
+		}
+	}
+	out.Verbatim(report.String())
+	return nil
+}
+
+// infoReport collects lines of the form name:value.
+type infoReport struct{ strings.Builder }
+
+var infoLineBreaks = strings.NewReplacer("\r", " ", "\n", " ")
+
+func (r *infoReport) text(name, value string) {
+	r.WriteString(name + ":" + infoLineBreaks.Replace(value) + "\r\n")
+}
+
+func (r *infoReport) number(name string, value int64) { r.text(name, strconv.FormatInt(value, 10)) }
+
+// size writes a number of bytes, and again in Redis's form for people.
+func (r *infoReport) size(name string, bytes int64) {
+	r.number(name, bytes)
+	human := fmt.Sprintf("%dB", bytes)
+	for i, unit := range "KMGTP" {
+		if scale := int64(1) << (10 * (i + 1)); bytes >= scale {
+			human = fmt.Sprintf("%.2f%c", float64(bytes)/float64(scale), unit)
+		}
+	}
+	r.text(name+"_human", human)
+}
+
+func infoServer(srv *Server, r *infoReport) {
+	conf, uptime := srv.settings.Values(), time.Since(srv.started)
+	executable, _ := os.Executable() // Empty if the system cannot tell.
+	file := conf.File
+	if file != "" {
+		file, _ = filepath.Abs(file)
+	}
+	r.text("redis_version", RedisVersion)
+	r.text("cairn_version", Version)
+	r.text("redis_mode", "standalone")
+	r.text("os", runtime.GOOS+" "+runtime.GOARCH)
+	r.number("arch_bits", strconv.IntSize)
+	r.text("go_version", runtime.Version())
+	r.number("process_id", int64(os.Getpid()))
+	r.text("run_id", srv.runID)
+	r.number("tcp_port", conf.Port)
+	r.number("server_time_usec", time.Now().UnixMicro())
+	r.number("uptime_in_seconds", int64(uptime/time.Second))
+	r.number("uptime_in_days", int64(uptime/(24*time.Hour)))
+	r.text("executable", executable)
+	r.text("config_file", file)
+}
+
+func infoClients(srv *Server, r *infoReport) {
+	r.number("connected_clients", int64(srv.countSessions()))
+	r.number("maxclients", srv.maxClients())
+	r.number("blocked_clients", 0)
+}
+
+func infoMemory(srv *Server, r *infoReport) {
+	stats := srv.store.Stats()
+	r.size("used_memory", stats.HotBytes+stats.CacheBytes)
+	// Only Linux has this file.
+	if statm, err := os.ReadFile("/proc/self/statm"); err == nil {
+		var virtualPages, residentPages int64
+		if _, err := fmt.Sscan(string(statm), &virtualPages, &residentPages); err == nil {
+			r.size("used_memory_rss", residentPages*int64(os.Getpagesize()))
+		}
+	}
+	r.size("total_system_memory", settings.SystemMemory())
+	r.size("maxmemory", srv.settings.Values().MaxMemory)
+	r.text("maxmemory_policy", "noeviction")
+	r.text("mem_allocator", "go")
+	r.number("lazyfree_pending_objects", 0)
+}
+
+func infoPersistence(_ *Server, r *infoReport) {
+	r.number("loading", 0)
+	r.number("async_loading", 0)
+	r.number("rdb_bgsave_in_progress", 0)
+	r.number("aof_enabled", 1)
+	r.number("aof_rewrite_in_progress", 0)
+	r.number("aof_rewrite_scheduled", 0)
+}
+
+func infoStorage(srv *Server, r *infoReport) {
+	stats := srv.store.Stats()
+	r.number("hot_bytes", stats.HotBytes)
+	r.number("hot_limit_bytes", stats.HotLimitBytes)
+	r.number("dirty_bytes", stats.DirtyBytes)
+	r.number("block_cache_bytes", stats.CacheBytes)
+	r.number("disk_bytes", stats.DiskBytes)
+	r.number("disk_reads", stats.DiskReads)
+	r.number("journal_bytes", stats.JournalBytes)
+	r.number("journal_offset", stats.JournalOffset)
+	r.number("checkpoints", stats.Checkpoints)
+}
+
+func infoStats(srv *Server, r *infoReport) {
+	var calls, errorReplies int64
+	for _, c := range commandTable.all {
+		calls += srv.stats.totals(c).calls
+	}
+	for _, count := range srv.stats.errorCounts() {
+		errorReplies += count
+	}
+	inputBytes, outputBytes := srv.stats.traffic()
+	r.number("total_connections_received", srv.stats.connections.Load())
+	r.number("total_commands_processed", calls)
+	r.number("total_net_input_bytes", inputBytes)
+	r.number("total_net_output_bytes", outputBytes)
+	r.number("rejected_connections", srv.stats.refusedConnections.Load())
+	r.number("expired_keys", srv.store.Stats().ExpiredKeys-srv.stats.expiredBeforeReset.Load())
+	r.number("evicted_keys", 0)
+	r.number("total_error_replies", errorReplies)
+	r.number("client_query_buffer_limit_disconnections", srv.stats.oversizedRequests.Load())
+	r.number("acl_access_denied_auth", srv.stats.failedAuths.Load())
+}
+
+func infoReplication(_ *Server, r *infoReport) {
+	r.text("role", "master")
+	r.number("connected_slaves", 0)
+}
+
+func infoCPU(_ *Server, r *infoReport) {
+	var usage unix.Rusage
+	if unix.Getrusage(unix.RUSAGE_SELF, &usage) == nil {
+		r.text("used_cpu_sys", fmt.Sprintf("%d.%06d", usage.Stime.Sec, usage.Stime.Usec))
+		r.text("used_cpu_user", fmt.Sprintf("%d.%06d", usage.Utime.Sec, usage.Utime.Usec))
+	}
+}
+
+func infoCommandStats(srv *Server, r *infoReport) {
+	for _, c := range sortedCommands() {
+		if t := srv.stats.totals(c); t.calls+t.rejected > 0 {
+			r.text("cmdstat_"+c.fullName, fmt.Sprintf("calls=%d,usec=%d,usec_per_call=%.2f,rejected_calls=%d,failed_calls=%d",
+				t.calls, t.nanos/1000, float64(t.nanos)/1000/float64(max(t.calls, 1)), t.rejected, t.failed))
+		}
+	}
+}
+
+func infoErrorStats(srv *Server, r *infoReport) {
+	counts := srv.stats.errorCounts()
+	for _, code := range slices.Sorted(maps.Keys(counts)) {
+		r.text("errorstat_"+code, fmt.Sprintf("count=%d", counts[code]))
+	}
+}
+
+func infoKeyspace(srv *Server, r *infoReport) {
+	for db := range srv.store.Databases() {
+		// Clients expect avg_ttl, and Redis too gives 0 for "not estimated".
+		if size, expiring := srv.store.Size(db); size > 0 {
+			r.text("db"+strconv.Itoa(db), fmt.Sprintf("keys=%d,expires=%d,avg_ttl=0", size, expiring))
+		}
+	}
+}

@@ -1,0 +1,156 @@
+package settings
+
+import (
+	"math"
+	"slices"
+
+	"github.com/cairndb/cairn/kv"
+)
+
+// Setting describes one directive.
+type Setting struct {
+	Name, Alias string
+	Default     string
+	Change      Change
+	Inert       bool // accepted and reported, with no effect
+	Doc         string
+
+	list  bool // takes several values
+	value accessor
+}
+
+// Change says when a setting can be given.
+type Change uint8
+
+// The kinds of Change.
+const (
+	Anytime   Change = iota // by CONFIG SET too
+	AtStart                 // by the file or the command line
+	Protected               // as AtStart, because a client could do harm with it
+)
+
+// Table describes every setting.
+func Table() []Setting { return slices.Clone(table) }
+
+func find(name string) *Setting {
+	for i := range table {
+		if s := &table[i]; name == s.Name || name != "" && name == s.Alias {
+			return s
+		}
+	}
+	return nil
+}
+
+var table = slices.Concat(effective, inert)
+
+var effective = []Setting{
+	{
+		Name: "dir", Default: "./data", Change: Protected,
+		value: path(func(v *Values) *string { return &v.Dir }),
+		Doc:   "The folder that holds the data. It is created if it is missing. One server at a time can use it.",
+	},
+	{
+		Name: "bind", Default: "* -::*", Change: AtStart, list: true,
+		value: addresses(func(v *Values) *[]string { return &v.Bind }),
+		Doc:   "The addresses to listen on. `*` is every IPv4 address and `::*` every IPv6 one. One that starts with `-` is skipped if the machine lacks it.",
+	},
+	{
+		Name: "port", Default: "6379", Change: AtStart,
+		value: integer(1, math.MaxUint16, func(v *Values) *int64 { return &v.Port }),
+		Doc:   "The TCP port.",
+	},
+	{
+		Name: "databases", Default: "16", Change: AtStart,
+		value: integer(1, maxDatabases, func(v *Values) *int64 { return &v.Databases }),
+		Doc:   "How many databases SELECT can choose from, at most 65536.",
+	},
+	{
+		Name: "maxmemory", Default: "0",
+		value: memoryBudget(func(v *Values) *int64 { return &v.MaxMemory }),
+		Doc: "The RAM budget of the whole process, at least 32mb. Unlike in Redis it never deletes data or refuses a write: what does not fit is read from disk. " +
+			"0 means a quarter of the machine's or container's memory, which leaves the rest to the page cache.",
+	},
+	{
+		Name: "appendfsync", Default: "everysec",
+		value: choice(func(v *Values) *kv.SyncPolicy { return &v.AppendFsync },
+			[]option[kv.SyncPolicy]{{"everysec", kv.SyncEverySecond}, {"always", kv.SyncAlways}, {"no", kv.SyncNever}}),
+		Doc: "What a power cut may take: nothing acknowledged (`always`, the slowest), about a second (`everysec`), or what the system has yet to write (`no`). " +
+			"A crash of the process alone loses nothing under any of them.",
+	},
+	{
+		Name:  "requirepass",
+		value: text(func(v *Values) *string { return &v.RequirePass }),
+		Doc:   "The password that clients must give to AUTH or HELLO. Empty means none.",
+	},
+	{
+		Name: "protected-mode", Default: "yes",
+		value: yesNo(func(v *Values) *bool { return &v.ProtectedMode }),
+		Doc:   "While there is no password, serve only clients on the loopback interface.",
+	},
+	{
+		Name: "maxclients", Default: "10000",
+		value: integer(1, math.MaxUint32, func(v *Values) *int64 { return &v.MaxClients }),
+		Doc:   "How many clients may be connected at once. Fewer are accepted, with a warning at start, if `ulimit -n` would leave the store too few files.",
+	},
+	{
+		Name: "proto-max-bulk-len", Default: "512mb",
+		value: size(1<<20, func(v *Values) *int64 { return &v.ProtoMaxBulkLen }),
+		Doc:   "The longest argument and the longest string, at least 1mb. An argument is in memory while its command runs, on top of `maxmemory`.",
+	},
+	{
+		Name: "client-query-buffer-limit", Default: "1gb",
+		value: size(1<<20, func(v *Values) *int64 { return &v.ClientQueryBufferLimit }),
+		Doc:   "The most that all the arguments of one command may take, at least 1mb. A client that sends more is disconnected.",
+	},
+	{
+		Name: "hll-sparse-max-bytes", Default: "3000",
+		value: size(0, func(v *Values) *int64 { return &v.HLLSparseMaxBytes }),
+		Doc:   "The size past which a HyperLogLog takes its dense form of 12 KB, which is faster to update.",
+	},
+	{
+		Name: "enable-debug-command", Default: "no", Change: AtStart,
+		value: choice(func(v *Values) *Access { return &v.EnableDebugCommand },
+			[]option[Access]{{"no", NoClients}, {"yes", AllClients}, {"local", LocalClients}}),
+		Doc: "Who may use DEBUG: `no`, `yes`, or `local` for clients on the loopback interface.",
+	},
+	{
+		Name: "pprof-addr", Change: AtStart,
+		value: text(func(v *Values) *string { return &v.PprofAddr }),
+		Doc:   "Cairn's own. An address such as `127.0.0.1:6060` on which to serve Go's profiles under `/debug/pprof/`, with no password. Empty means off.",
+	},
+	{
+		Name: "appendonly", Default: "yes",
+		value: only("yes", "Cairn always keeps a journal, so appendonly must be yes; 'appendfsync no' is the cheapest mode"),
+		Doc:   "Only `yes`: every write goes to the journal.",
+	},
+	{
+		Name: "save", list: true,
+		value: only("", "Cairn keeps its data on disk and takes no RDB snapshots, so save must be empty"),
+		Doc:   "Only empty: the data is on disk already, and no RDB snapshots are taken.",
+	},
+	{
+		Name: "maxmemory-policy", Default: "noeviction",
+		value: only("noeviction", "Cairn never deletes keys to free memory, so maxmemory-policy must be noeviction"),
+		Doc:   "Only `noeviction`: no key is deleted to free memory.",
+	},
+}
+
+// maxDatabases bounds the table of databases, which every checkpoint saves.
+const maxDatabases = 1 << 16
+
+const inertCount = 9
+
+// inert settings tune how Redis lays values out in memory. Tools set them and read them back.
+var inert = []Setting{
+	{Name: "hash-max-listpack-entries", Alias: "hash-max-ziplist-entries", Default: "512", Inert: true, value: integer(0, math.MaxInt64, inertSlot(0))},
+	{Name: "hash-max-listpack-value", Alias: "hash-max-ziplist-value", Default: "64", Inert: true, value: size(0, inertSlot(1))},
+	{Name: "list-max-listpack-size", Alias: "list-max-ziplist-size", Default: "-2", Inert: true, value: integer(math.MinInt32, math.MaxInt32, inertSlot(2))},
+	{Name: "list-compress-depth", Default: "0", Inert: true, value: integer(0, math.MaxInt32, inertSlot(3))},
+	{Name: "set-max-intset-entries", Default: "512", Inert: true, value: integer(0, math.MaxInt64, inertSlot(4))},
+	{Name: "set-max-listpack-entries", Default: "128", Inert: true, value: integer(0, math.MaxInt64, inertSlot(5))},
+	{Name: "set-max-listpack-value", Default: "64", Inert: true, value: integer(0, math.MaxInt64, inertSlot(6))},
+	{Name: "zset-max-listpack-entries", Alias: "zset-max-ziplist-entries", Default: "128", Inert: true, value: integer(0, math.MaxInt64, inertSlot(7))},
+	{Name: "zset-max-listpack-value", Alias: "zset-max-ziplist-value", Default: "64", Inert: true, value: size(0, inertSlot(8))},
+}
+
+func inertSlot(i int) func(*Values) *int64 { return func(v *Values) *int64 { return &v.inert[i] } }
