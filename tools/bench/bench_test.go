@@ -1,0 +1,87 @@
+//go:build linux
+
+package main
+
+import (
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+)
+
+// runTiny runs every workload at its smallest size. The generator checks each
+// reply, so this tests the server as well.
+func runTiny(t *testing.T, args ...string) {
+	t.Helper()
+	dir := t.TempDir()
+	args = append(args, "--dir", dir)
+	args = append(args, strings.Fields("--suites hot,big,memory,scale --rounds 1 --duration 20ms --connections 4 --elements 1000 --churn 1000 --maxmemory 64mb")...)
+	var out strings.Builder
+	if err := run(t.Context(), args, &out, io.Discard); err != nil {
+		t.Fatal(err)
+	}
+	for _, s := range suites {
+		for _, name := range s.workloads {
+			if !strings.Contains(out.String(), "\n| "+name+" | ") {
+				t.Errorf("no row for %s in:\n%s", name, &out)
+			}
+		}
+	}
+	if left, err := os.ReadDir(dir); err != nil || len(left) > 0 {
+		t.Errorf("left behind: %v, %v", left, err)
+	}
+}
+
+func TestEveryWorkloadOnCairn(t *testing.T) {
+	if testing.Short() {
+		t.Skip("builds the server")
+	}
+	program := filepath.Join(t.TempDir(), "cairn")
+	if out, err := exec.Command("go", "build", "-o", program, "../../cmd/cairn").CombinedOutput(); err != nil {
+		t.Fatalf("%v\n%s", err, out)
+	}
+	runTiny(t, "--servers", cairn, "--cairn", program)
+}
+
+func TestBadFlagsNameTheirCause(t *testing.T) {
+	for args, cause := range map[string]string{
+		"--suites warm":                    `unknown suite "warm"`,
+		"--suites hot --workloads sunion":  `unknown workload "sunion"`,
+		"--servers cairn,":                 `unknown server ""`,
+		"--maxmemory lots":                 "such as 64mb",
+		"--value-bytes 3":                  "--value-bytes is 3",
+		"--pipeline 0":                     "above zero",
+		"hot":                              `unexpected argument "hot"`,
+		"--servers cairn --cairn /nowhere": "/nowhere",
+	} {
+		if err := run(t.Context(), strings.Fields(args), io.Discard, io.Discard); err == nil || !strings.Contains(err.Error(), cause) {
+			t.Errorf("%s: got %v, want an error with %q", args, err, cause)
+		}
+	}
+}
+
+func TestWorkloadsPickTheirSuites(t *testing.T) {
+	for args, want := range map[string]string{"": "hot", "--workloads lrem,zrank": "big,scale", "--suites memory": "memory"} {
+		if o, err := parseOptions(strings.Fields(args), io.Discard); err != nil || o.suites.String() != want {
+			t.Errorf("%q: got suites %v and error %v, want %s", args, o.suites, err, want)
+		}
+	}
+}
+
+func TestSummaries(t *testing.T) {
+	// The ratio of the medians would be 1.
+	ours := []hotSample{{perSecond: 2}, {perSecond: 4}, {perSecond: 8}}
+	theirs := []hotSample{{perSecond: 1}, {perSecond: 16}, {perSecond: 4}}
+	for want, got := range map[string]string{
+		"2.00x": times(medianRatio(ours, theirs)),
+		"2.50":  figure(median([]float64{9, 1, 2, 3})),
+		"40.0":  figure(geometricMean([]float64{2, 800})),
+		"1234":  figure(1234.4),
+	} {
+		if got != want {
+			t.Errorf("got %s, want %s", got, want)
+		}
+	}
+}

@@ -1,0 +1,176 @@
+//go:build linux
+
+package main
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+)
+
+var hotSuite = suite{
+	name:      "hot",
+	defaults:  options{servers: names{cairn, redis, kvrocks}, rounds: 3, budget: 512 * megabyte, valueBytes: 100, elements: 100_000},
+	workloads: namesOf(workloads, func(w workload) string { return w.name }),
+	run:       runHot,
+}
+
+var groupHeadings = [...]string{
+	coreTypes:      "Hot data: core types",
+	otherFamilies:  "Hot data: other families",
+	singleCommands: "Hot data: single commands",
+	unpipelined:    "Hot data: no pipelining",
+}
+
+// hotSample is one run of one workload on one server.
+type hotSample struct {
+	perSecond                  float64
+	serverMicros, clientMicros float64 // CPU time per command
+	peakRSSBytes               float64
+}
+
+func runHot(b *bench) error {
+	b.elements -= b.elements % minElements // The workloads divide it into whole collections.
+	for g := range groupHeadings {
+		chosen := slices.DeleteFunc(slices.Clone(workloads), func(w workload) bool {
+			return w.group != group(g) || !b.chosen(w.name)
+		})
+		if len(chosen) == 0 {
+			continue
+		}
+		if err := b.hotTable(group(g), chosen); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (b *bench) hotTable(g group, chosen []workload) error {
+	depth := b.pipeline
+	if g == unpipelined {
+		depth = 1
+	}
+	var peers names // the servers that Cairn is compared with
+	if slices.Contains(b.servers, cairn) {
+		peers = slices.DeleteFunc(slices.Clone(b.servers), func(s string) bool { return s == cairn })
+	}
+	columns := append([]string{"Workload"}, b.servers.titles("")...)
+	columns = append(columns, peers.titles("Cairn ÷ ")...)
+	b.table(groupHeadings[g], fmt.Sprintf(
+		"Thousands of commands a second; server CPU per command and peak RSS in brackets. "+
+			"%d connections, pipeline %d, %d keys or elements, %d-byte values, budget %v; median of %d rounds of %v.",
+		b.connections, depth, b.elements, b.valueBytes, b.budget, b.rounds, b.duration), columns...)
+
+	ratios := map[string][]float64{}
+	for _, w := range chosen {
+		samples, err := b.hotRounds(w, depth)
+		if err != nil {
+			return err
+		}
+		row := []string{w.name}
+		for _, name := range b.servers {
+			row = append(row, hotCell(samples[name]))
+		}
+		for _, peer := range peers {
+			if samples[peer] == nil {
+				row = append(row, "")
+				continue
+			}
+			ratio := medianRatio(samples[cairn], samples[peer])
+			ratios[peer] = append(ratios[peer], ratio)
+			row = append(row, times(ratio))
+		}
+		b.row(row...)
+	}
+	if len(peers) == 0 || g != coreTypes && g != otherFamilies {
+		return nil
+	}
+	row := append([]string{"**Geometric mean**"}, make([]string, len(columns)-1)...)
+	for i, peer := range peers {
+		if ratios[peer] != nil {
+			row[1+len(b.servers)+i] = "**" + times(geometricMean(ratios[peer])) + "**"
+		}
+	}
+	b.row(row...)
+	return nil
+}
+
+func hotCell(samples []hotSample) string {
+	if samples == nil {
+		return "lacks the commands"
+	}
+	return fmt.Sprintf("%s (%s µs, %.0f MB)",
+		figure(medianOf(samples, func(s hotSample) float64 { return s.perSecond / 1e3 })),
+		figure(medianOf(samples, func(s hotSample) float64 { return s.serverMicros })),
+		medianOf(samples, func(s hotSample) float64 { return s.peakRSSBytes / float64(megabyte) }))
+}
+
+// medianRatio compares the rates round by round, which cancels the machine's slow drifts.
+func medianRatio(ours, theirs []hotSample) float64 {
+	ratios := make([]float64, len(ours))
+	for i := range ours {
+		ratios[i] = ours[i].perSecond / theirs[i].perSecond
+	}
+	return median(ratios)
+}
+
+// hotRounds runs w on each server in turn. Kvrocks has no samples if it lacks a command.
+func (b *bench) hotRounds(w workload, depth int) (map[string][]hotSample, error) {
+	samples := map[string][]hotSample{}
+	for round := range b.rounds {
+		for _, name := range b.servers.rotated(round) {
+			if round > 0 && samples[name] == nil {
+				continue
+			}
+			err := b.withServer(name, func(s *server) error {
+				sample, err := s.runWorkload(w, depth)
+				if err == nil {
+					samples[name] = append(samples[name], sample)
+					b.log.Printf("%s, %s: %.0f commands/s, CPU per command %.2f µs, and %.2f µs in the generator",
+						w.name, name, sample.perSecond, sample.serverMicros, sample.clientMicros)
+				}
+				return err
+			})
+			reply, _ := errors.AsType[replyError](err)
+			lacking := name == kvrocks && strings.HasPrefix(string(reply), "ERR unknown command")
+			if err != nil && !lacking {
+				return nil, fmt.Errorf("%s: %w", w.name, err)
+			}
+		}
+	}
+	return samples, nil
+}
+
+func (s *server) runWorkload(w workload, depth int) (sample hotSample, err error) {
+	count, fill, next := w.plan(s.elements)
+	if _, err := s.load(count, fill); err != nil {
+		return sample, err
+	}
+	p, err := s.pool(s.connections, depth)
+	if err != nil {
+		return sample, err
+	}
+	defer p.close()
+	if _, err := p.runFor(s.duration/10, next); err != nil {
+		return sample, err
+	}
+
+	before, err := s.usage()
+	if err != nil {
+		return sample, err
+	}
+	done, err := p.runFor(s.duration, next)
+	if err != nil {
+		return sample, err
+	}
+	after, err := s.usage()
+	perCommand := func(cpu time.Duration) float64 { return cpu.Seconds() * 1e6 / float64(done.commands) }
+	return hotSample{
+		perSecond:    done.perSecond(),
+		serverMicros: perCommand(after.serverCPU - before.serverCPU),
+		clientMicros: perCommand(after.clientCPU - before.clientCPU),
+		peakRSSBytes: after.peakRSSBytes,
+	}, err
+}
