@@ -1,0 +1,161 @@
+package commands
+
+import (
+	"math/bits"
+
+	"github.com/cairndb/cairn/commands/settings"
+	"github.com/cairndb/cairn/kv"
+)
+
+var _ = register(Spec{Name: "lcs", Arity: -3, Keys: keyRange(1, 2, 1), Flags: ReadOnly, ACL: aclString,
+	Summary: "Find the longest common subsequence of two strings.", RunWith: lcs})
+
+func lcs(conf *settings.Values, tx *kv.Tx, args Args, out *Reply) error {
+	a, errA := tx.String(args[1])
+	b, errB := tx.String(args[2])
+	if errA != nil || errB != nil {
+		return Error("ERR The specified keys must contain string values")
+	}
+	var wantLen, wantIndexes, withMatchLen bool
+	var minMatchLen int64
+	for i := 3; i < len(args); i++ {
+		var err error
+		switch {
+		case args.Is(i, "len"):
+			wantLen = true
+		case args.Is(i, "idx"):
+			wantIndexes = true
+		case args.Is(i, "withmatchlen"):
+			withMatchLen = true
+		case args.Is(i, "minmatchlen") && i+1 < len(args):
+			i++
+			minMatchLen, err = args.Int(i)
+		default:
+			err = errSyntax
+		}
+		if err != nil {
+			return err
+		}
+	}
+	switch {
+	case wantLen && wantIndexes:
+		return Error("ERR If you want both the length and indexes, please just use IDX.")
+	case int64(a.Len()+1) > conf.ProtoMaxBulkLen/4/int64(b.Len()+1): // Redis's table has four bytes in each cell.
+		return Error("ERR Insufficient memory, transient memory for LCS exceeds proto-max-bulk-len")
+	}
+
+	var textA []byte
+	var matches []lcsMatch
+	if a.Len() > 0 && b.Len() > 0 {
+		textA = a.Bytes()
+		matches = commonRuns(textA, b.Bytes())
+	}
+	length, shown := 0, 0
+	for _, m := range matches {
+		length += m.length
+		if int64(m.length) >= minMatchLen {
+			shown++
+		}
+	}
+	switch {
+	case wantLen:
+		out.Int(int64(length))
+	case wantIndexes:
+		out.Map(2)
+		out.BulkString("matches")
+		out.Array(shown)
+		for _, m := range matches {
+			if int64(m.length) >= minMatchLen {
+				m.write(out, withMatchLen)
+			}
+		}
+		out.BulkString("len")
+		out.Int(int64(length))
+	default:
+		common := make([]byte, length)
+		for _, m := range matches {
+			length -= m.length
+			copy(common[length:], textA[m.a:m.a+m.length])
+		}
+		out.Bulk(common)
+	}
+	return nil
+}
+
+// lcsMatch is a stretch of the subsequence that is contiguous in both strings.
+type lcsMatch struct{ a, b, length int }
+
+func (m lcsMatch) write(out *Reply, withLength bool) {
+	out.Array(2 + countTrue(withLength))
+	for _, start := range [...]int{m.a, m.b} {
+		out.Array(2)
+		out.Int(int64(start))
+		out.Int(int64(start + m.length - 1))
+	}
+	if withLength {
+		out.Int(int64(m.length))
+	}
+}
+
+// commonRuns returns the longest common subsequence that Redis picks, from its
+// end to its start. Where skipping a byte of either string would do, that skips b's.
+func commonRuns(a, b []byte) (matches []lcsMatch) {
+	table := newLCSTable(a, b)
+	for i, j := len(a), len(b); i > 0 && j > 0; {
+		switch {
+		case a[i-1] == b[j-1]:
+			i, j = i-1, j-1
+			if last := len(matches) - 1; last >= 0 && matches[last].a == i+1 && matches[last].b == j+1 {
+				matches[last] = lcsMatch{i, j, matches[last].length + 1}
+			} else {
+				matches = append(matches, lcsMatch{i, j, 1})
+			}
+		case table.needsLast(i, j):
+			i--
+		default:
+			j--
+		}
+	}
+	return matches
+}
+
+// lcsTable has one bit for each pair of prefixes a[:i] and b[:j], clear if
+// their subsequence is shorter without b[j-1]. A whole row takes one addition
+// (the bit-vector method of Crochemore, Iliopoulos, Pinzon and Reid).
+type lcsTable struct {
+	words   []uint64
+	rowBits int // len(b), so a short b wastes nothing
+}
+
+func newLCSTable(a, b []byte) lcsTable {
+	t := lcsTable{words: make([]uint64, len(a)*len(b)/64+2), rowBits: len(b)}
+	// Columns are taken 64 at a time, so the byte masks stay small however long b is.
+	carries := make([]uint64, len(a)/64+1)
+	var masks [256]uint64
+	for start := 0; start < len(b); start += 64 {
+		columns := b[start:min(start+64, len(b))]
+		for j, c := range columns {
+			masks[c] |= 1 << j
+		}
+		row, used := ^uint64(0), ^uint64(0)>>(64-len(columns))
+		for i, c := range a {
+			in := carries[i/64] >> (i % 64) & 1
+			sum, carry := bits.Add64(row, row&masks[c], in)
+			carries[i/64] ^= (in ^ carry) << (i % 64)
+			row = sum | row&^masks[c]
+			at := i*len(b) + start
+			t.words[at/64] |= row & used << (at % 64)
+			t.words[at/64+1] |= row & used >> (64 - at%64)
+		}
+		for _, c := range columns {
+			masks[c] = 0
+		}
+	}
+	return t
+}
+
+// needsLast reports whether the subsequence of a[:i] and b[:j] is shorter without b[j-1].
+func (t lcsTable) needsLast(i, j int) bool {
+	at := (i-1)*t.rowBits + j - 1
+	return t.words[at/64]>>(at%64)&1 == 0
+}
