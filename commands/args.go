@@ -16,8 +16,17 @@ func (a Args) Int(i int) (int64, error) {
 }
 
 // Is reports whether there is an argument i that spells word in any case. The
-// word must be given in lower case.
-func (a Args) Is(i int, word string) bool { return i < len(a) && isWord(a[i], word) }
+// word must be given in lower case. Like Redis, it stops reading at a NUL.
+func (a Args) Is(i int, word string) bool {
+	if i >= len(a) {
+		return false
+	}
+	arg := a[i]
+	if len(arg) > len(word) && arg[len(word)] == 0 {
+		arg = arg[:len(word)]
+	}
+	return isWord(arg, word)
+}
 
 func isWord(arg []byte, word string) bool {
 	if len(arg) != len(word) {

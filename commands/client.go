@@ -68,7 +68,7 @@ func clientSetInfo(s *Session, args Args, out *Reply) error {
 	case !args.Is(2, "lib-name") && !args.Is(2, "lib-ver"):
 		return Error(fmt.Sprintf("ERR Unrecognized option '%s'", wholeExcerpt(args[2])))
 	case !isClientLabel(args[3]):
-		return Error(fmt.Sprintf("ERR %s cannot contain spaces, newlines or special characters.", args[2]))
+		return Error(fmt.Sprintf("ERR %s cannot contain spaces, newlines or special characters.", wholeExcerpt(args[2])))
 	case args.Is(2, "lib-name"):
 		s.editProfile(func(p *clientProfile) { p.libName = string(args[3]) })
 	default:

@@ -31,7 +31,7 @@ func configGet(s *Session, args Args, out *Reply) error {
 			continue
 		}
 		// Redis repeats a plain name in the case in which it was asked for.
-		if args.Is(2+at, pair.Name) {
+		if isWord(args[2+at], pair.Name) {
 			pair.Name = string(args[2+at])
 		}
 		found = append(found, pair)

@@ -119,12 +119,17 @@ func (w *Writer) Pair() { w.either("", "*2\r\n") }
 
 // Double writes a floating-point number, which is a string in RESP2.
 func (w *Writer) Double(f float64) {
-	if w.resp3 {
-		w.buf = append(num.AppendFloat(append(w.buf, ','), f), '\r', '\n')
-		return
-	}
 	var text [40]byte
-	w.Bulk(num.AppendFloat(text[:0], f))
+	w.DoubleText(num.AppendFloat(text[:0], f))
+}
+
+// DoubleText is Double for a number that is text already.
+func (w *Writer) DoubleText(text []byte) {
+	if w.resp3 {
+		w.buf = append(append(append(w.buf, ','), text...), '\r', '\n')
+	} else {
+		w.Bulk(text)
+	}
 }
 
 // Verbatim writes plain text that a client should show as it is.
