@@ -1,0 +1,69 @@
+// Package codec defines the bytes that Cairn stores. It holds pure functions only.
+//
+// Integers are big-endian unless they are varints.
+//
+// # Rows
+//
+// A row belongs to a section, and its key is the section's prefix followed by a
+// key within the section:
+//
+//	00000000 | 02                            the manifest
+//	space:4  | 02 | name                     a key: form, [deadline:8], payload
+//	space:4  | 04 | due:8 | name             the expiry index; no value
+//	space:4  | 06 | object:8 | 4t   | key    an element of the object's tree t (0 or 1)
+//	space:4  | 06 | object:8 | 4t+2 | id:8   an index node or a page of that tree
+//
+// A row's value starts with a tag. Tag 0 is followed by the value. Tag 1 marks a
+// row whose key is over MaxKey or whose value is over PartSize:
+//
+//	key:   the first MaxKey bytes | SHA-256 of the whole key
+//	value: 01 | varint length of the key's rest | varint length of the value | part 0
+//
+// The key's rest and the value are joined and cut into parts of PartSize. Parts
+// 1 and up are rows of the next section (the prefix's last byte plus one):
+//
+//	stored key, padded with zeros to MaxKey+32 | its length:2 | part:4
+//
+// # Payloads
+//
+//	string        the bytes
+//	packed        count:2 | records
+//	large         object:8, and for a string length:8 | chunk size:4
+//	record        varint key length | varint value length | key | value
+//
+// A hash with field deadlines ends in 8 more bytes: a time no later than the
+// earliest of them.
+//
+//	        packed record            tree 0                           tree 1
+//	hash    field, deadline|value    hash:4|field, deadline|value     deadline:8|field
+//	set     member                   hash:4|member
+//	zset    member, score            hash:4|member, score             score:8|member
+//	list    value                    pages of values
+//	string                           pages of chunk:4, bytes
+//
+// A field's deadline is a varint, 0 for none. A score is its 8 IEEE bytes, except
+// in the keys of tree 1, where it is transformed to sort by value. There the
+// value is one byte for -0 and empty otherwise.
+//
+// # Index nodes
+//
+// A page is records. An index node is one run of a level of a tree's counted
+// skiplist. Node 0 is the top.
+//
+//	level:1 | varint next free id (top only, else 0) | records
+//	record: separator, varint elements | varint bytes | varint id
+//
+// # Journal frames
+//
+//	header CRC:4 | body CRC:4 | length:8 | offset:8 | synced:8 | time:8 | RESP commands
+//
+// The CRCs are CRC-32C, and the header's is seeded by the store's history id.
+package codec
+
+import "errors"
+
+// FormatVersion names the layout described above.
+const FormatVersion = 1
+
+// ErrMalformed reports stored bytes that do not decode.
+var ErrMalformed = errors.New("malformed stored data")

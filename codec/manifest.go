@@ -1,0 +1,82 @@
+package codec
+
+import "encoding/binary"
+
+// Manifest is the state, other than rows, that a checkpoint commits.
+type Manifest struct {
+	History    [20]byte // names the journal's line of descent
+	Seed       uint64   // of the hash that orders members
+	Offset     int64    // of the journal's first byte that the rows do not include
+	Selected   int      // the database that the journal has selected at Offset
+	NextSpace  uint32
+	NextObject uint64
+	Databases  []Keyspace
+	// Unpublished are objects that were being built, and that no key names.
+	Unpublished []ObjectName
+	// Trims are range removals that lie before Offset and were not finished.
+	Trims []Trim
+}
+
+// Keyspace is the rows that a database number stands for.
+type Keyspace struct {
+	ID             uint32
+	Keys, Expiring int64
+}
+
+// ObjectName locates an object's rows.
+type ObjectName struct {
+	Space  uint32
+	Object uint64
+}
+
+// Trim is the ranks [From, To) that are still to be removed from a sorted set.
+type Trim struct {
+	DB       int
+	Name     []byte
+	From, To int
+}
+
+// AppendManifest encodes m.
+func AppendManifest(dst []byte, m *Manifest) []byte {
+	put := func(values ...uint64) {
+		for _, v := range values {
+			dst = binary.AppendUvarint(dst, v)
+		}
+	}
+	dst = append(dst, m.History[:]...)
+	put(m.Seed, uint64(m.Offset), uint64(m.Selected), uint64(m.NextSpace), m.NextObject, uint64(len(m.Databases)))
+	for _, k := range m.Databases {
+		put(uint64(k.ID), uint64(k.Keys), uint64(k.Expiring))
+	}
+	put(uint64(len(m.Unpublished)))
+	for _, o := range m.Unpublished {
+		put(uint64(o.Space), o.Object)
+	}
+	put(uint64(len(m.Trims)))
+	for _, t := range m.Trims {
+		put(uint64(t.DB), uint64(t.From), uint64(t.To), uint64(len(t.Name)))
+		dst = append(dst, t.Name...)
+	}
+	return dst
+}
+
+// DecodeManifest is the inverse of AppendManifest. The result does not alias data.
+func DecodeManifest(data []byte) (*Manifest, error) {
+	d := decoder{rest: data}
+	m := &Manifest{}
+	copy(m.History[:], d.take(uint64(len(m.History))))
+	m.Seed, m.Offset, m.Selected = d.uvarint(), int64(d.uvarint()), int(d.uvarint())
+	m.NextSpace, m.NextObject = uint32(d.uvarint()), d.uvarint()
+	for range d.count() {
+		m.Databases = append(m.Databases, Keyspace{ID: uint32(d.uvarint()), Keys: int64(d.uvarint()), Expiring: int64(d.uvarint())})
+	}
+	for range d.count() {
+		m.Unpublished = append(m.Unpublished, ObjectName{Space: uint32(d.uvarint()), Object: d.uvarint()})
+	}
+	for range d.count() {
+		t := Trim{DB: int(d.uvarint()), From: int(d.uvarint()), To: int(d.uvarint())}
+		t.Name = append([]byte{}, d.take(d.uvarint())...)
+		m.Trims = append(m.Trims, t)
+	}
+	return m, d.finish()
+}

@@ -1,0 +1,99 @@
+package kv
+
+import (
+	"runtime/debug"
+	"runtime/metrics"
+	"sync"
+	"sync/atomic"
+
+	"github.com/cockroachdb/pebble/v2"
+)
+
+// MinMemoryBytes is the smallest budget that a server can be given.
+const MinMemoryBytes = 32 << 20
+
+// shares is how a budget is divided.
+type shares struct {
+	cache int64 // Pebble's blocks
+	heap  int64 // Go's memory limit
+	live  int64 // what may survive a collection; the rest of the heap is the collector's headroom
+	hot   int64 // the hot tier's part of that, when little else is on the heap
+}
+
+func (s *Store) shares(total int64) shares {
+	// The program's own pages, and what else the heap holds in an idle server.
+	const program, idleHeap = 14 << 20, 6 << 20
+	sh := shares{cache: total / 4}
+	if !s.opts.OwnsProcess {
+		sh.hot = total / 2
+		return sh
+	}
+	sh.heap = max(total-sh.cache-program, 24<<20)
+	sh.live = sh.heap / 10 * 7
+	sh.hot = sh.live - idleHeap
+	if !cacheOffHeap {
+		sh.heap, sh.live = sh.heap+sh.cache, sh.live+sh.cache
+	}
+	return sh
+}
+
+// budget applies the memory setting.
+type budget struct {
+	total atomic.Int64
+
+	mu        sync.Mutex
+	shares    shares
+	cache     *pebble.Cache
+	unreserve func()
+	cycles    uint64 // of the collector, when the heap was last looked at
+}
+
+// SetMemory changes the budget. The block cache cannot grow past its size at the start.
+func (s *Store) SetMemory(bytes int64) {
+	b := &s.budget
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.total.Store(bytes)
+	b.shares = s.shares(bytes)
+	if b.unreserve != nil {
+		b.unreserve()
+	}
+	b.unreserve = b.cache.Reserve(int(max(b.cache.MaxSize()-b.shares.cache, 0)))
+	s.meter.limit.Store(b.shares.hot)
+	// A bigger budget buys rarer checkpoints with a longer recovery, up to a point.
+	s.meter.workLimit.Store(min(max(bytes/128, 1<<20), 8<<20))
+	s.meter.journalLimit.Store(min(max(bytes, 64<<20), 1<<30))
+	if s.opts.OwnsProcess {
+		debug.SetGCPercent(200)
+		debug.SetMemoryLimit(b.shares.heap)
+	}
+}
+
+func (b *budget) close() {
+	if b.cache != nil {
+		b.cache.Unref()
+	}
+}
+
+func (s *Store) watchResources() {
+	s.watchDisk()
+	if s.opts.OwnsProcess {
+		s.watchHeap()
+	}
+}
+
+// watchHeap has the hot tier give way to whatever else is on the heap: client buffers, views,
+// compactions, and fragments of spans. A collector with no headroom would take all of the CPU.
+func (s *Store) watchHeap() {
+	samples := []metrics.Sample{{Name: "/gc/cycles/total:gc-cycles"}, {Name: "/gc/heap/live:bytes"}, {Name: "/memory/classes/heap/stacks:bytes"}}
+	metrics.Read(samples)
+	b := &s.budget
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if cycles := samples[0].Value.Uint64(); cycles != b.cycles {
+		b.cycles = cycles
+		other := int64(samples[1].Value.Uint64()+samples[2].Value.Uint64()) - s.meter.hot.Load()
+		target := min(max(b.shares.live-other, b.shares.hot/3), b.shares.hot)
+		s.meter.limit.Store((s.meter.limit.Load() + target) / 2)
+	}
+}

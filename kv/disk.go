@@ -1,0 +1,75 @@
+package kv
+
+import (
+	"errors"
+
+	"github.com/cockroachdb/pebble/v2"
+
+	"github.com/cairndb/cairn/codec"
+)
+
+// disk reads whole rows from Pebble or a snapshot of it. A failure unwinds the transaction.
+// The bytes that it visits hold only during the visit.
+type disk struct{ pebble.Reader }
+
+var pointRead = pebble.IterOptions{UseL6Filters: true}
+
+// get visits the value of one row, if it exists. It appends to section.
+func (d disk) get(section, key []byte, visit func(value []byte)) bool {
+	// Reader.Get would skip the bottom level's filters, where most rows are.
+	iter, err := d.NewIter(&pointRead)
+	must(err)
+	defer closeIter(iter)
+	if !iter.SeekPrefixGE(append(section, codec.StoredKey(key)...)) {
+		return false
+	}
+	_, value := d.row(section, iter)
+	visit(value)
+	return true
+}
+
+// scan visits the rows of a section whose stored keys start with prefix and are not below from,
+// until visit returns false. It never steps past that row.
+func (d disk) scan(section, prefix, from []byte, visit func(key, value []byte) bool) {
+	section = section[:len(section):len(section)]
+	span := codec.PrefixSpan(append(section, prefix...))
+	iter, err := d.NewIter(&pebble.IterOptions{LowerBound: span.Start, UpperBound: span.End})
+	must(err)
+	defer closeIter(iter)
+	for ok := iter.SeekGE(append(section, from...)); ok && visit(d.row(section, iter)); {
+		ok = iter.Next()
+	}
+}
+
+// closeIter also reports the error that ended the iteration.
+func closeIter(iter *pebble.Iterator) { must(iter.Close()) }
+
+func (d disk) row(section []byte, iter *pebble.Iterator) (key, value []byte) {
+	raw, err := iter.ValueAndErr()
+	must(err)
+	stored := iter.Key()[len(section):]
+	key, value, err = codec.DecodeRow(stored, raw, func(dst []byte, part int) ([]byte, error) {
+		data, closer, err := d.Get(codec.PartKey(codec.PartPrefix(section, stored), part))
+		if errors.Is(err, pebble.ErrNotFound) {
+			err = damaged("a long row lacks a part")
+		}
+		if err != nil {
+			return nil, err
+		}
+		dst = append(dst, data...)
+		return dst, closer.Close()
+	})
+	must(err)
+	return key, value
+}
+
+func commonPrefix(a, b []byte) int {
+	n := 0
+	for n < len(a) && n < len(b) && a[n] == b[n] {
+		n++
+	}
+	return n
+}
+
+// clip returns as much of key as a row is sure to be ordered by.
+func clip(key []byte) []byte { return key[:min(len(key), codec.MaxKey)] }

@@ -1,0 +1,91 @@
+package kv
+
+import (
+	"errors"
+	"math"
+	"slices"
+	"sync/atomic"
+
+	"github.com/cairndb/cairn/codec"
+)
+
+// keyspace is the rows that a database number stands for. Ids are not reused.
+type keyspace struct {
+	id uint32
+	// partial is set once a key may be on disk and not in memory. Until then a miss needs no read.
+	partial  atomic.Bool
+	_        [56]byte
+	keys     atomic.Int64
+	expiring atomic.Int64
+}
+
+// adjust keeps a count of the things that have some property.
+func adjust(count *atomic.Int64, had, has bool) {
+	switch {
+	case has && !had:
+		count.Add(1)
+	case had && !has:
+		count.Add(-1)
+	}
+}
+
+// keyspaces is indexed by database. It changes only by being replaced, with the gate held alone.
+func (s *Store) keyspaces() []*keyspace { return *s.spaces.Load() }
+
+// databaseOf returns the number of the database with this keyspace, or -1 if it has been flushed.
+func (s *Store) databaseOf(space uint32) int {
+	return slices.IndexFunc(s.keyspaces(), func(k *keyspace) bool { return k.id == space })
+}
+
+func (s *Store) newKeyspace() *keyspace {
+	s.nextSpace++
+	return &keyspace{id: s.nextSpace - 1}
+}
+
+func (s *Store) loadKeyspaces(stored []codec.Keyspace) {
+	var spaces []*keyspace
+	for _, k := range stored {
+		space := &keyspace{id: k.ID}
+		space.keys.Store(k.Keys)
+		space.expiring.Store(k.Expiring)
+		space.partial.Store(k.Keys > 0)
+		spaces = append(spaces, space)
+	}
+	for len(spaces) < s.opts.Databases {
+		spaces = append(spaces, s.newKeyspace())
+	}
+	s.spaces.Store(&spaces)
+}
+
+// Databases is the number of databases.
+func (s *Store) Databases() int { return len(s.keyspaces()) }
+
+// Size is the number of keys in a database, and how many of them have a deadline.
+func (s *Store) Size(db int) (keys, expiring int64) {
+	space := s.keyspaces()[db]
+	return space.keys.Load(), space.expiring.Load()
+}
+
+// Flush empties a database, in the same time for any size. It needs Write and Alone.
+func (tx *Tx) Flush(db int) {
+	s := tx.store
+	if old := s.keyspaces()[db]; old.keys.Load() > 0 {
+		if s.nextSpace == math.MaxUint32 {
+			must(errors.New("the store has used up its four billion flushes"))
+		}
+		spaces := slices.Clone(s.keyspaces())
+		spaces[db] = s.newKeyspace()
+		s.spaces.Store(&spaces)
+		s.deleteKeyspace(old.id)
+		tx.use.hold(spanBytes)
+	}
+	tx.changed = true
+}
+
+// Swap exchanges two databases. It needs Write and Alone.
+func (tx *Tx) Swap(a, b int) {
+	spaces := slices.Clone(tx.store.keyspaces())
+	spaces[a], spaces[b] = spaces[b], spaces[a]
+	tx.store.spaces.Store(&spaces)
+	tx.changed = true
+}

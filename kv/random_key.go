@@ -1,0 +1,104 @@
+package kv
+
+import (
+	"bytes"
+	"math"
+	"math/rand/v2"
+	"slices"
+	"sort"
+
+	"github.com/cockroachdb/pebble/v2"
+
+	"github.com/cairndb/cairn/codec"
+)
+
+// A random key is picked evenly among up to this many neighbours.
+const randomWindow = 1024
+
+// RandomKey returns a live key. The pick is even in a small database. In a large one it is even
+// among the keys near a point that is weighted by bytes on disk. It needs no declared keys.
+func (tx *Tx) RandomKey() (name []byte, ok bool) {
+	s := tx.store
+	space := s.keyspaces()[tx.db]
+	keys := space.keys.Load()
+	if keys == 0 {
+		return nil, false
+	}
+	_, now := s.catchUp(0, math.MaxInt)
+	pick := func(prefix, from []byte, window int) bool {
+		seen := 0
+		now.walkNames(disk{s.db}, newNameRange(space.id, prefix, from), func(candidate, row []byte) bool {
+			if tx.peekKind(space.id, candidate, row) != KindNone {
+				if seen++; rand.IntN(seen) == 0 {
+					name = append(name[:0], candidate...)
+				}
+			}
+			return seen < window
+		})
+		return seen > 0
+	}
+	if keys > randomWindow {
+		// A changed key stands for itself, since the disk may not know of it.
+		at := rand.Int64N(keys)
+		for _, tree := range now {
+			if tree == nil {
+				continue
+			}
+			if item, ok := tree.GetAt(int(at)); ok && item.space == space.id && pick(nil, item.stored, 1) {
+				return name, true
+			}
+			at -= int64(tree.Len())
+		}
+		if prefix := s.randomPrefix(space.id); pick(prefix, nil, randomWindow) || pick(nil, prefix, 1) {
+			return name, true
+		}
+	}
+	ok = pick(nil, nil, randomWindow)
+	return name, ok
+}
+
+// randomPrefix narrows the keys on disk down a byte at a time, until few blocks hold those left.
+func (s *Store) randomPrefix(space uint32) []byte {
+	const fewBytes = 32 << 10
+	section := codec.KeySection(nil, space)
+	usage := func(start, end []byte) uint64 {
+		size, err := s.db.EstimateDiskUsage(start, end)
+		must(err)
+		return size
+	}
+	for prefix := section; ; {
+		span := codec.PrefixSpan(prefix)
+		total := usage(span.Start, span.End)
+		if total <= fewBytes {
+			return prefix[len(section):]
+		}
+		first, last := s.bounds(span)
+		n := commonPrefix(first, last)
+		if n == len(last) {
+			return prefix[len(section):]
+		}
+		low := 0
+		if n < len(first) {
+			low = int(first[n])
+		}
+		target := rand.Uint64N(total)
+		next := low + sort.Search(int(last[n])-low, func(i int) bool {
+			return usage(span.Start, append(slices.Clone(last[:n]), byte(low+i+1))) > target
+		})
+		prefix = append(last[:n], byte(next))
+	}
+}
+
+// bounds returns the first and last row keys in a span, or nil if it is empty.
+func (s *Store) bounds(span codec.Span) (first, last []byte) {
+	iter, err := s.db.NewIter(&pebble.IterOptions{LowerBound: span.Start, UpperBound: span.End})
+	must(err)
+	defer closeIter(iter)
+	if iter.First() {
+		first = bytes.Clone(iter.Key())
+	}
+	if iter.Last() {
+		last = bytes.Clone(iter.Key())
+	}
+	return first, last
+}

@@ -1,0 +1,275 @@
+package kv
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"hash/maphash"
+	"log/slog"
+	"math/bits"
+	"os"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/cairndb/cairn/codec"
+	"github.com/cairndb/cairn/kv/journal"
+)
+
+// SyncPolicy says when the journal is synced, and so what a power cut may take.
+type SyncPolicy int32
+
+// The values of Redis's appendfsync.
+const (
+	SyncEverySecond SyncPolicy = iota
+	SyncAlways
+	SyncNever
+)
+
+// Options configure a store. Only Dir is required.
+type Options struct {
+	Dir         string
+	FS          vfs.FS // the real one by default
+	Databases   int    // 16 by default
+	MemoryBytes int64  // the whole budget; 256 MB by default
+	// OwnsProcess makes the budget the process's: the store then also steers Go's collector, and
+	// shrinks the hot tier to make up for the rest of the heap.
+	OwnsProcess bool
+	Sync        SyncPolicy
+	Clock       func() int64 // Unix milliseconds
+	Logger      *slog.Logger
+	// Fatal is told of a failure that only a restart mends, and must not return.
+	// By default it is logged, and the process exits.
+	Fatal func(error)
+	// TinyLayout packs nothing and makes all limits tiny, so that tests reach every case with little data.
+	TinyLayout bool
+}
+
+func (o *Options) setDefaults() {
+	o.Databases, o.MemoryBytes = cmp.Or(o.Databases, 16), cmp.Or(o.MemoryBytes, 256<<20)
+	if o.FS == nil {
+		o.FS = vfs.Default
+	}
+	if o.Clock == nil {
+		o.Clock = func() int64 { return time.Now().UnixMilli() }
+	}
+	if o.Logger == nil {
+		o.Logger = slog.New(slog.DiscardHandler)
+	}
+	if o.Fatal == nil {
+		o.Fatal = func(err error) {
+			o.Logger.Error("stopping; a restart recovers every acknowledged write", "error", err)
+			os.Exit(1)
+		}
+	}
+}
+
+// Store is a data folder in use.
+type Store struct {
+	opts       Options
+	layout     layout
+	dirLock    *pebble.Lock
+	db         *pebble.DB
+	tables     *pebble.Options
+	journal    *journal.Journal
+	history    [20]byte
+	memberSeed uint64
+	nameSeed   maphash.Seed
+	stripes    []stripe
+	objects    []objectShard
+	spaces     atomic.Pointer[[]*keyspace]
+
+	// epoch numbers the changes since the last cut. It and nextSpace are guarded by the gate.
+	epoch     uint32
+	nextSpace uint32
+	committed atomic.Uint32 // the last epoch that is in Pebble
+	policy    atomic.Int32
+	diskFull  atomic.Bool
+	stopped   atomic.Bool
+	long      reservations
+
+	gate  gate
+	meter meter
+	_     [64]byte
+
+	nextObject    atomic.Uint64
+	sessions      atomic.Uint32
+	diskReads     atomic.Int64
+	expiredKeys   atomic.Int64
+	expiredFields atomic.Int64
+
+	budget    budget
+	pending   pending
+	saver     saver
+	evictor   evictor
+	listing   listing
+	cursors   cursorTable
+	dueCursor dueCursor
+
+	recovered bool
+	replayEnd int64 // of the command that Recover is applying
+
+	stop    chan struct{}
+	workers sync.WaitGroup
+}
+
+// Open opens or creates the store in a folder. Recover must follow.
+func Open(opts Options) (_ *Store, err error) {
+	opts.setDefaults()
+	s := &Store{opts: opts, layout: defaultLayout, nameSeed: maphash.MakeSeed(), epoch: 1, stop: make(chan struct{})}
+	if opts.TinyLayout {
+		s.layout = tinyLayout
+	}
+	s.SetSync(opts.Sync)
+	s.saver.wake = make(chan struct{}, 1)
+	s.pending.unpublished = map[codec.ObjectName]struct{}{}
+
+	// About a stripe per megabyte keeps each table small enough to sweep in one go.
+	stripes := 1 << bits.Len64(uint64(min(max(opts.MemoryBytes>>20, 64), 4096)-1))
+	s.stripes, s.objects = make([]stripe, stripes), make([]objectShard, stripes)
+	for i := range s.stripes {
+		s.stripes[i].resize(minCells)
+		s.objects[i].objects = map[uint64]*object{}
+	}
+
+	defer func() {
+		if err != nil {
+			err = errors.Join(err, s.closeFiles())
+		}
+	}()
+	if err := s.openFolder(); err != nil {
+		return nil, err
+	}
+	if err := s.openTables(); err != nil {
+		return nil, fmt.Errorf("opening the tables: %w", err)
+	}
+	if err := s.loadManifest(); err != nil {
+		return nil, err
+	}
+	s.workers.Go(s.runSaver)
+	s.workers.Go(func() { s.every(time.Second, s.syncIfDue) })
+	s.workers.Go(func() { s.every(100*time.Millisecond, s.watchResources) })
+	return s, nil
+}
+
+func (s *Store) every(period time.Duration, job func()) {
+	ticker := time.NewTicker(period)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ticker.C:
+			job()
+		case <-s.stop:
+			return
+		}
+	}
+}
+
+func (s *Store) syncIfDue() {
+	if SyncPolicy(s.policy.Load()) == SyncNever {
+		s.journal.Flush()
+	} else {
+		s.journal.Sync()
+	}
+}
+
+// fatal ends the store's work for good. It does not return.
+func (s *Store) fatal(err error) {
+	s.stopped.Store(true)
+	s.saver.progress.fire()
+	s.opts.Fatal(err)
+}
+
+// Close takes a last checkpoint, which leaves nothing to replay. No transaction may be running.
+func (s *Store) Close() error {
+	s.stopWorkers()
+	var err error
+	if s.recovered && !s.stopped.Load() {
+		s.journal.Sync()
+		err = s.Checkpoint()
+	}
+	return errors.Join(err, s.closeFiles())
+}
+
+// Abandon stops the store as a crash would, and saves nothing.
+func (s *Store) Abandon() {
+	s.stopped.Store(true)
+	s.stopWorkers()
+	_ = s.closeFiles() // Whatever state they are in, recovery must cope with it.
+}
+
+func (s *Store) stopWorkers() {
+	close(s.stop)
+	s.workers.Wait()
+}
+
+func (s *Store) closeFiles() (err error) {
+	if s.journal != nil {
+		err = s.journal.Close()
+	}
+	if s.db != nil {
+		err = errors.Join(err, s.db.Close())
+	}
+	s.budget.close()
+	if s.dirLock != nil {
+		err = errors.Join(err, s.dirLock.Close())
+	}
+	return err
+}
+
+// Settle returns once the journal so far is with the operating system, and under SyncAlways on disk.
+// It must precede any bytes that go to a client.
+func (s *Store) Settle() {
+	if SyncPolicy(s.policy.Load()) == SyncAlways {
+		s.journal.Sync()
+	} else {
+		s.journal.Flush()
+	}
+}
+
+// SyncJournal returns once the journal so far is on disk.
+func (s *Store) SyncJournal() { s.journal.Sync() }
+
+// SetSync changes when the journal is synced.
+func (s *Store) SetSync(p SyncPolicy) { s.policy.Store(int32(p)) }
+
+// Now is the store's clock, in Unix milliseconds.
+func (s *Store) Now() int64 { return s.opts.Clock() }
+
+// Stats describes the tiers.
+type Stats struct {
+	MemoryBytes   int64 // the budget
+	HotBytes      int64
+	HotLimitBytes int64
+	DirtyBytes    int64 // changed since the last checkpoint began
+	CacheBytes    int64 // of Pebble's blocks
+	DiskBytes     int64 // of Pebble's files
+	JournalBytes  int64
+	JournalOffset int64
+	Checkpoints   int64
+	DiskReads     int64 // of a row or a run that was not in the hot tier
+	ExpiredKeys   int64
+	ExpiredFields int64
+}
+
+// Stats returns the present figures. The counters start at 0 with the process.
+func (s *Store) Stats() Stats {
+	m := s.db.Metrics()
+	return Stats{
+		MemoryBytes:   s.budget.total.Load(),
+		HotBytes:      s.meter.hot.Load(),
+		HotLimitBytes: s.meter.limit.Load(),
+		DirtyBytes:    max(s.meter.changed.Load(), 0),
+		CacheBytes:    m.BlockCache.Size,
+		DiskBytes:     int64(m.DiskSpaceUsage()),
+		JournalBytes:  s.journal.Size(),
+		JournalOffset: s.journal.Appended(),
+		Checkpoints:   int64(s.committed.Load()),
+		DiskReads:     s.diskReads.Load(),
+		ExpiredKeys:   s.expiredKeys.Load(),
+		ExpiredFields: s.expiredFields.Load(),
+	}
+}

@@ -1,0 +1,223 @@
+package kv
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"slices"
+	"strings"
+
+	"github.com/cockroachdb/pebble/v2/objstorage/objstorageprovider"
+	"github.com/cockroachdb/pebble/v2/sstable"
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/cairndb/cairn/codec"
+)
+
+// tableWriter writes sections of rows, in the order of their prefixes, to tables that do not overlap.
+// A range delete does not cover the rows that are ingested with it. After an error it does nothing.
+type tableWriter struct {
+	store *Store
+	spans []codec.Span // still to write, disjoint and in order
+	// deletions, if set, are stored keys that the next section deletes unless it writes them.
+	deletions *rows
+
+	table   *sstable.Writer
+	spanEnd []byte // of the last span written
+	paths   []string
+	err     error
+
+	order      []sortItem
+	key, value []byte
+}
+
+func newTableWriter(s *Store, spans []codec.Span) *tableWriter {
+	slices.SortFunc(spans, func(a, b codec.Span) int { return bytes.Compare(a.Start, b.Start) })
+	w := &tableWriter{store: s}
+	for _, span := range spans {
+		switch last := len(w.spans) - 1; {
+		case last < 0 || bytes.Compare(span.Start, w.spans[last].End) > 0:
+			w.spans = append(w.spans, span)
+		case bytes.Compare(span.End, w.spans[last].End) > 0:
+			w.spans[last].End = span.End
+		}
+	}
+	return w
+}
+
+// section writes n rows, given in any order. A row whose value is not live is deleted.
+func (w *tableWriter) section(prefix []byte, n int, key func(i int) []byte, value func(i int) (_ []byte, live bool)) {
+	deletions := w.deletions
+	w.deletions = nil
+	total := n
+	if deletions != nil {
+		total += deletions.len()
+	}
+	shortened := map[int][]byte{}
+	stored := func(i int) []byte {
+		if i >= n {
+			return deletions.key(i - n)
+		}
+		k := key(i)
+		if len(k) <= codec.MaxKey {
+			return k
+		}
+		if shortened[i] == nil {
+			shortened[i] = codec.StoredKey(k)
+		}
+		return shortened[i]
+	}
+	w.order = slices.Grow(w.order[:0], total)[:total]
+	for i := range w.order {
+		w.order[i].index = i
+	}
+	sortByKey(w.order, 0, stored)
+
+	var long []int
+	var previous []byte
+	for at, item := range w.order {
+		i, k := item.index, stored(item.index)
+		if at > 0 && i >= n && bytes.Equal(k, previous) {
+			continue
+		}
+		previous = k
+		w.key = append(append(w.key[:0], prefix...), k...)
+		var v []byte
+		live := i < n
+		if live {
+			v, live = value(i)
+		}
+		if !live {
+			w.put(w.key, nil)
+			continue
+		}
+		w.value = codec.AppendRowValue(w.value[:0], key(i), v)
+		w.put(w.key, w.value)
+		if codec.HasParts(len(key(i)), len(v)) {
+			long = append(long, i)
+		}
+	}
+
+	for _, i := range long {
+		v, _ := value(i)
+		parts := codec.PartPrefix(prefix, stored(i))
+		for part := 1; ; part++ {
+			if w.value = codec.AppendPart(w.value[:0], key(i), v, part); len(w.value) == 0 {
+				break
+			}
+			w.put(codec.PartKey(parts, part), w.value)
+		}
+	}
+}
+
+// put writes a row, or deletes it if value is nil.
+func (w *tableWriter) put(key, value []byte) {
+	// Tables end between spans, which therefore never need cutting.
+	if w.table != nil && w.err == nil && bytes.Compare(w.spanEnd, key) <= 0 &&
+		int64(w.table.Raw().EstimatedSize()) >= w.store.tables.TargetFileSizes[0] {
+		w.closeTable()
+	}
+	w.putSpans(key)
+	switch {
+	case w.err != nil:
+	case value == nil:
+		w.err = w.table.Delete(key)
+	default:
+		w.err = w.table.Set(key, value)
+	}
+}
+
+// putSpans writes the spans that start no later than key, or all of them for nil.
+func (w *tableWriter) putSpans(key []byte) {
+	if w.table == nil && w.err == nil {
+		w.openTable()
+	}
+	for ; w.err == nil && len(w.spans) > 0 && (key == nil || bytes.Compare(w.spans[0].Start, key) <= 0); w.spans = w.spans[1:] {
+		w.err, w.spanEnd = w.table.DeleteRange(w.spans[0].Start, w.spans[0].End), w.spans[0].End
+	}
+}
+
+const checkpointPrefix = "checkpoint-"
+
+func (w *tableWriter) openTable() {
+	s := w.store
+	path := s.opts.FS.PathJoin(s.path(tablesDir), fmt.Sprintf("%s%d.new", checkpointPrefix, len(w.paths)))
+	var file vfs.File
+	if file, w.err = s.opts.FS.Create(path, vfs.WriteCategoryUnspecified); w.err == nil {
+		w.paths = append(w.paths, path)
+		w.table = sstable.NewWriter(objstorageprovider.NewFileWritable(file), s.tables.MakeWriterOptions(0, s.db.TableFormat()))
+	}
+}
+
+// closeTable also syncs it.
+func (w *tableWriter) closeTable() {
+	if w.table != nil {
+		w.err = cmp.Or(w.err, w.table.Close())
+		w.table = nil
+	}
+}
+
+func (w *tableWriter) finish() error {
+	w.putSpans(nil)
+	w.closeTable()
+	return w.err
+}
+
+// discard removes the tables after a failure.
+func (w *tableWriter) discard() (err error) {
+	for _, path := range w.paths {
+		if e := w.store.opts.FS.Remove(path); !errors.Is(e, fs.ErrNotExist) {
+			err = errors.Join(err, e)
+		}
+	}
+	return err
+}
+
+// removeDrafts removes the tables of a checkpoint that a crash cut short.
+func (s *Store) removeDrafts() error {
+	names, err := s.opts.FS.List(s.path(tablesDir))
+	for _, name := range names {
+		if strings.HasPrefix(name, checkpointPrefix) {
+			err = errors.Join(err, s.opts.FS.Remove(s.opts.FS.PathJoin(s.path(tablesDir), name)))
+		}
+	}
+	return err
+}
+
+// sortItem is a key's number, with eight of its bytes at hand.
+type sortItem struct {
+	word  uint64
+	index int
+}
+
+// sortByKey sorts items whose keys agree up to depth, and equal keys by their index. It goes eight
+// bytes at a time, so that it seldom has to fetch a key.
+func sortByKey(items []sortItem, depth int, key func(i int) []byte) {
+	const few = 4
+	longest := 0
+	if len(items) > few {
+		for i := range items {
+			k := key(items[i].index)
+			longest, items[i].word = max(longest, len(k)), keyPrefix(k[min(depth, len(k)):])
+		}
+	}
+	if longest <= depth {
+		slices.SortFunc(items, func(a, b sortItem) int {
+			return cmp.Or(bytes.Compare(key(a.index), key(b.index)), a.index-b.index)
+		})
+		return
+	}
+	slices.SortFunc(items, func(a, b sortItem) int { return cmp.Compare(a.word, b.word) })
+	for len(items) > 0 {
+		n := 1
+		for n < len(items) && items[n].word == items[0].word {
+			n++
+		}
+		if n > 1 {
+			sortByKey(items[:n], depth+8, key)
+		}
+		items = items[n:]
+	}
+}

@@ -1,0 +1,87 @@
+package kv
+
+import (
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/bloom"
+)
+
+// Checkpoints wait while level 0 is this deep, since Pebble does not throttle ingests.
+const maxSublevels = 12
+
+// openTables opens Pebble. All writes reach it as ingested tables, so it has no WAL, and its
+// memtable stays empty.
+func (s *Store) openTables() (err error) {
+	if err := s.removeDrafts(); err != nil {
+		return err
+	}
+	cache := pebble.NewCache(s.shares(s.opts.MemoryBytes).cache)
+	s.budget.cache = cache
+	s.SetMemory(s.opts.MemoryBytes)
+
+	log := &tableLog{store: s}
+	o := &pebble.Options{
+		FS:                         s.opts.FS,
+		Lock:                       s.dirLock,
+		Cache:                      cache,
+		Logger:                     log,
+		DisableWAL:                 true,
+		FormatMajorVersion:         pebble.FormatValueSeparation,
+		MemTableSize:               256 << 10,
+		MaxOpenFiles:               4096,
+		MaxManifestFileSize:        16 << 20,
+		L0CompactionThreshold:      4,
+		L0StopWritesThreshold:      1000,
+		LBaseMaxBytes:              max(s.opts.MemoryBytes, 64<<20),
+		CompactionConcurrencyRange: func() (int, int) { return 1, 2 },
+		EventListener: &pebble.EventListener{
+			BackgroundError: func(err error) { log.Errorf("%v", err) },
+			// A bad block fails the commands that need it, and not the server.
+			DataCorruption: func(info pebble.DataCorruptionInfo) { log.Errorf("%s is damaged: %v", info.Path, info.Details) },
+		},
+	}
+	o.Experimental.DisableIngestAsFlushable = func() bool { return true }
+	o.Experimental.EnableDeleteOnlyCompactionExcises = func() bool { return true }
+	o.Experimental.ReadSamplingMultiplier = -1 // Reads start no compactions.
+	o.Levels[0].FilterPolicy = bloom.FilterPolicy(10)
+	o.ApplyCompressionSettings(func() pebble.DBCompressionSettings { return pebble.DBCompressionFastest })
+	// A table's filter is one block, which has to stay far smaller than a shard of the cache.
+	for level := range o.TargetFileSizes {
+		o.TargetFileSizes[level] = min(max(s.opts.MemoryBytes/32, 2<<20), 64<<20)
+	}
+	o.EnsureDefaults()
+	s.tables = o
+	s.db, err = pebble.Open(s.path(tablesDir), o)
+	return err
+}
+
+// awaitCompactions holds a checkpoint back until reads would not suffer from one more table.
+func (s *Store) awaitCompactions() {
+	const poll, patience = 20 * time.Millisecond, time.Minute
+	for waited := time.Duration(0); waited < patience && s.db.Metrics().Levels[0].Sublevels >= maxSublevels; waited += poll {
+		select {
+		case <-s.stop:
+			return
+		case <-time.After(poll):
+		}
+	}
+}
+
+// tableLog passes on Pebble's errors, at most one a second: it retries some without a pause.
+type tableLog struct {
+	store    *Store
+	lastUnix atomic.Int64
+}
+
+func (l *tableLog) Infof(string, ...any) {}
+
+func (l *tableLog) Errorf(format string, args ...any) {
+	if now := time.Now().Unix(); l.lastUnix.Swap(now) != now {
+		l.store.opts.Logger.Error("table storage failed", "error", fmt.Sprintf(format, args...))
+	}
+}
+
+func (l *tableLog) Fatalf(format string, args ...any) { l.store.fatal(fmt.Errorf(format, args...)) }

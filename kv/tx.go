@@ -1,0 +1,343 @@
+package kv
+
+import (
+	"bytes"
+	"fmt"
+	"hash/maphash"
+	"runtime/debug"
+	"time"
+
+	"github.com/cairndb/cairn/kv/journal"
+)
+
+// Sink is where a command's reply collects.
+type Sink interface {
+	// Backlog is how many bytes of the running command's reply are still buffered.
+	Backlog() int
+	// Drain calls Store.Settle and sends what is buffered, blocking while the client is slow.
+	// No lock is held meanwhile.
+	Drain() error
+}
+
+// Mode says what a transaction may do.
+type Mode uint8
+
+// The bits of a Mode.
+const (
+	Read  Mode = 0
+	Write Mode = 1 // may change data
+	Grow  Mode = 2 // with Write: is refused when the disk is full
+	Alone Mode = 4 // excludes all other commands, and may use keys that it did not declare
+)
+
+// Tx runs one session's commands, one at a time.
+type Tx struct {
+	store  *Store
+	sink   Sink
+	gate   int // its shard of the gate
+	db     int
+	replay bool
+
+	// The rest describes the running command.
+	mode     Mode
+	command  [][]byte
+	record   journal.Record
+	refs     []*ref // spare ones lie beyond the length
+	byHash   map[uint64]*ref
+	stripes  []int // locked, in order
+	views    []*view
+	now      int64
+	use      usage
+	locked   bool
+	reserved bool
+	changed  bool // since the last commit
+	// committed is set once the command is in the journal, though it may still have work to do.
+	committed bool
+	mustFlush bool
+	// effort is the work done since the locks were last let go, in bytes handled or the like.
+	effort int
+	// pinned is above zero while bytes that were handed out rule out a switch to a view.
+	pinned int
+	debt   time.Duration // that this writer has yet to be slowed by
+
+	rowKey        [128]byte
+	keyBuf, other []byte
+	valueBuf      []byte
+}
+
+// Few keys are found by comparing names, and more through a map.
+const fewKeys = 8
+
+// NewTx returns a session's transaction. With a nil sink, replies never stream.
+func (s *Store) NewTx(sink Sink) *Tx {
+	return &Tx{store: s, sink: sink, gate: int(s.sessions.Add(1) % gateShards)}
+}
+
+// NewReplayTx returns the transaction for Recover's commands. It expires and journals nothing.
+func (s *Store) NewReplayTx() *Tx { return &Tx{store: s, replay: true} }
+
+// Select picks the database for the commands that follow.
+func (tx *Tx) Select(db int) { tx.db = db }
+
+// DB is the selected database.
+func (tx *Tx) DB() int { return tx.db }
+
+// Store is the store that the transaction works on.
+func (tx *Tx) Store() *Store { return tx.store }
+
+// Replaying reports whether the command comes from the journal.
+func (tx *Tx) Replaying() bool { return tx.replay }
+
+// Now is the time in Unix milliseconds. It stands still during a command.
+func (tx *Tx) Now() int64 {
+	if tx.now == 0 {
+		tx.now = tx.store.Now()
+	}
+	return tx.now
+}
+
+// Lapsed reports whether a new deadline has passed already. In replay none has.
+func (tx *Tx) Lapsed(ms int64) bool { return !tx.replay && ms <= tx.Now() }
+
+// Declare names a key, in any database, that the next Run will use. It keeps name until then.
+func (tx *Tx) Declare(name []byte) {
+	if len(tx.refs) == 0 || tx.findRef(tx.db, name) == nil {
+		tx.addRef(tx.db, name)
+	}
+}
+
+func (tx *Tx) findRef(db int, name []byte) *ref {
+	if len(tx.byHash) == 0 {
+		for _, r := range tx.refs {
+			if r.db == db && r.stripe != nil && bytes.Equal(r.name, name) {
+				return r
+			}
+		}
+		return nil
+	}
+	r := tx.byHash[maphash.Bytes(tx.store.nameSeed, name)]
+	for r != nil && (r.db != db || !bytes.Equal(r.name, name)) {
+		r = r.next
+	}
+	return r
+}
+
+// pushRef returns a blank ref that lasts until the command ends.
+func (tx *Tx) pushRef() *ref {
+	n := len(tx.refs)
+	if n < cap(tx.refs) && tx.refs[:n+1][n] != nil {
+		tx.refs = tx.refs[:n+1]
+	} else {
+		tx.refs = append(tx.refs, &ref{})
+	}
+	r := tx.refs[n]
+	r.tx = tx
+	return r
+}
+
+func (tx *Tx) namedRef(db int, name []byte) *ref {
+	r := tx.pushRef()
+	r.db, r.name, r.hash = db, name, maphash.Bytes(tx.store.nameSeed, name)
+	r.stripe = &tx.store.stripes[tx.store.stripeOf(r.hash)]
+	return r
+}
+
+func (tx *Tx) addRef(db int, name []byte) *ref {
+	r := tx.namedRef(db, name)
+	if len(tx.refs) <= fewKeys {
+		return r
+	}
+	unindexed := tx.refs[len(tx.refs)-1:]
+	if len(tx.byHash) == 0 {
+		unindexed = tx.refs
+		if tx.byHash == nil {
+			tx.byHash = map[uint64]*ref{}
+		}
+	}
+	for _, u := range unindexed {
+		if u.stripe != nil {
+			u.next, tx.byHash[u.hash] = tx.byHash[u.hash], u
+		}
+	}
+	return r
+}
+
+// Key opens a key of the selected database, and expires it if it is due.
+func (tx *Tx) Key(name []byte) Key { return tx.KeyIn(tx.db, name) }
+
+// KeyIn is Key in another database.
+func (tx *Tx) KeyIn(db int, name []byte) Key {
+	r := tx.findRef(db, name)
+	if r == nil {
+		if !tx.locked || tx.mode&Alone == 0 && tx.findRef(tx.db, name) == nil {
+			panic(fmt.Sprintf("kv: key %q was not declared", name))
+		}
+		r = tx.addRef(db, name)
+	}
+	if r.e == nil {
+		r.open()
+	}
+	return Key{r}
+}
+
+// Glance opens a key just for visit, so that a command that runs Alone can read any number of them.
+// Once it has been called during a reply, that reply does not stream.
+func (tx *Tx) Glance(name []byte, visit func(Key)) {
+	const glanceEffort = 256
+	tx.spend(glanceEffort)
+	tx.pinned++
+	if tx.findRef(tx.db, name) != nil {
+		visit(tx.Key(name))
+	} else {
+		r := tx.namedRef(tx.db, name)
+		r.open()
+		visit(Key{r})
+		r.release()
+		if last := len(tx.refs) - 1; tx.refs[last] == r {
+			*r, tx.refs = ref{}, tx.refs[:last]
+		} else {
+			*r = ref{tx: tx, db: -1, next: r.next, e: missing, private: true}
+		}
+	}
+	if tx.sink == nil || tx.sink.Backlog() == 0 {
+		tx.pinned--
+	}
+}
+
+// Scratch returns a nameless, empty key that may grow to any size. It is gone when the command ends,
+// unless MoveTo publishes it. Writing to it is not a change, and needs no Write mode.
+func (tx *Tx) Scratch() Key { return tx.scratchIn(tx.db) }
+
+func (tx *Tx) scratchIn(db int) Key {
+	r := tx.pushRef()
+	r.db, r.space, r.e, r.private = db, tx.store.keyspaces()[db], missing, true
+	return Key{r}
+}
+
+// Journal records a command in place of the one that was sent, and may be called again for more.
+// It is for whatever would not repeat exactly in replay, such as a relative time or a random pick.
+func (tx *Tx) Journal(args ...[]byte) {
+	if !tx.replay {
+		tx.record.Add(args, tx.isArgument)
+	}
+}
+
+// isArgument reports whether arg is one of the command's, which last until Run returns.
+func (tx *Tx) isArgument(arg []byte) bool {
+	for _, own := range tx.command {
+		if len(own) == len(arg) && &own[0] == &arg[0] {
+			return true
+		}
+	}
+	return false
+}
+
+// Run locks the declared keys and runs body. If that changed anything, it journals command, or what
+// Journal was given. It returns body's error, ErrDiskFull, a *StorageError or the sink's error.
+func (tx *Tx) Run(mode Mode, command [][]byte, body func() error) (err error) {
+	tx.mode, tx.command = mode, command
+	defer tx.end(&err)
+	if mode&Grow != 0 && !tx.replay && tx.store.diskFull.Load() {
+		return ErrDiskFull
+	}
+	tx.admit(mode&Write != 0)
+	tx.lock()
+	if mode&Write != 0 && len(tx.refs) > 1 {
+		tx.openAll()
+	}
+	return body()
+}
+
+// openAll opens the declared keys, so that no later use of one can fail.
+func (tx *Tx) openAll() {
+	for _, r := range tx.refs {
+		if r.e == nil {
+			r.open()
+		}
+	}
+}
+
+// end finishes a command, however its body ended.
+func (tx *Tx) end(err *error) {
+	defer tx.reset()
+	if r := recover(); r != nil {
+		failure, expected := r.(unwind)
+		if !expected {
+			failure.err = fmt.Errorf("%v\n%s", r, debug.Stack())
+		}
+		if tx.locked && (tx.changed || tx.committed) {
+			tx.store.fatal(fmt.Errorf("a command failed after it had changed data: %w", failure.err))
+		}
+		if !expected {
+			panic(r)
+		}
+		*err = failure.err
+	}
+	tx.commit()
+}
+
+// commit journals the command, if it has changed anything and is not in the journal yet.
+func (tx *Tx) commit() {
+	if !tx.changed {
+		return
+	}
+	tx.changed = false
+	tx.use.work += 1 + int64(tx.effort/effortPerWork)
+	switch {
+	case tx.committed:
+	case tx.replay:
+		tx.store.replayed(tx.db)
+	default:
+		if tx.record.Empty() {
+			tx.Journal(tx.command...)
+		}
+		tx.mustFlush = tx.store.journal.Append(tx.db, &tx.record)
+	}
+	tx.committed = true
+}
+
+// housekeep makes a change that is not the command's own, such as an expiry, and journals it at
+// once, unless command is nil.
+func (tx *Tx) housekeep(db int, command [][]byte, change func()) {
+	changed := tx.changed
+	change()
+	tx.changed = changed
+	if command == nil {
+		return
+	}
+	var record journal.Record
+	record.Add(command, func([]byte) bool { return false })
+	if tx.store.journal.Append(db, &record) {
+		tx.store.journal.Flush()
+	}
+	tx.use.work += readWork
+}
+
+// reset releases everything, and readies the transaction for the next command.
+func (tx *Tx) reset() {
+	tx.letGo()
+	for _, v := range tx.views {
+		v.close()
+	}
+	for _, r := range tx.refs {
+		*r = ref{}
+	}
+	const maxIdleRefs = 128
+	tx.refs, tx.views = tx.refs[:0], nil
+	if cap(tx.refs) > maxIdleRefs {
+		tx.refs, tx.byHash, tx.stripes = nil, nil, nil
+	} else if len(tx.byHash) > 0 {
+		clear(tx.byHash)
+	}
+	const maxIdleBuffer = 4 << 10
+	if cap(tx.keyBuf)+cap(tx.other)+cap(tx.valueBuf) > maxIdleBuffer {
+		tx.keyBuf, tx.other, tx.valueBuf = nil, nil, nil
+	}
+	tx.record.Reset()
+	tx.command, tx.now, tx.effort, tx.pinned = nil, 0, 0, 0
+	tx.changed, tx.committed = false, false
+	if tx.mustFlush {
+		tx.mustFlush = false
+		tx.store.journal.Flush()
+	}
+}
