@@ -151,7 +151,7 @@ func hincrby(tx *kv.Tx, args Args, out *Reply) error {
 		return errOverflow
 	}
 	var digits [num.MaxIntLen]byte
-	h.Set(args[2], strconv.AppendInt(digits[:0], sum, 10))
+	h.Put(args[2], strconv.AppendInt(digits[:0], sum, 10), kv.KeepDeadline)
 	out.Int(sum)
 	return nil
 }
@@ -179,8 +179,9 @@ func hincrbyfloat(tx *kv.Tx, args Args, out *Reply) error {
 		return errNotFinite
 	}
 	text = num.AppendLongDouble(make([]byte, 0, usualNumberLen), sum)
-	h.Set(field, text)
+	h.Put(field, text, kv.KeepDeadline)
 	tx.Journal([]byte("HSET"), name, field, text)
+	journalKeptDeadline(tx, h, name, field)
 	out.Bulk(text)
 	return nil
 }
