@@ -1,0 +1,245 @@
+//go:build compat
+
+package difftest
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/cairndb/cairn/compat/resptest"
+)
+
+// judge queues what Redis must be asked to judge Cairn's reply to a command.
+// Errors never reach one: they are always compared exactly.
+type judge func(d *duel, args []string, got reply)
+
+// judges holds the commands whose replies Redis leaves open in some way.
+var judges = map[string]judge{
+	"KEYS": unordered,
+
+	"HGETALL": listing(2), "HKEYS": listing(1), "HVALS": listing(1), "SMEMBERS": listing(1),
+	"SINTER": unordered, "SUNION": unordered, "SDIFF": unordered,
+	"SINTERSTORE": setStore, "SUNIONSTORE": setStore, "SDIFFSTORE": setStore,
+	"SORT": sorted, "SORT_RO": sorted,
+
+	"SCAN": walk, "HSCAN": walk, "SSCAN": walk, "ZSCAN": walk,
+
+	"SRANDMEMBER": picks("SMEMBERS"), "HRANDFIELD": picks("HGETALL"), "ZRANDMEMBER": picks("ZRANGE", "0", "-1", "WITHSCORES"),
+	"SPOP": popped, "RANDOMKEY": randomKey,
+
+	"TTL": clocked(1000, false), "PTTL": clocked(1, false), "EXPIRETIME": clocked(1000, true), "PEXPIRETIME": clocked(1, true),
+	"HTTL": clocked(1000, false), "HPTTL": clocked(1, false), "HEXPIRETIME": clocked(1000, true), "HPEXPIRETIME": clocked(1, true),
+
+	"OBJECT": shaped, "MEMORY": shaped,
+}
+
+// ready prepares Cairn for a command, and reports whether to send it at all.
+func (d *duel) ready(args []string) bool {
+	const maxCells = 1 << 20
+	switch {
+	case args[0] == "DBSIZE":
+		d.fail(string(sweep), d.cairn.Sweep())
+	case args[0] == "LCS" && len(args) > 2:
+		return d.ask("STRLEN", args[1]).Int()*d.ask("STRLEN", args[2]).Int() <= maxCells
+	case args[0] == "SORT" && has(args, "STORE"):
+		return !sortsWithTies(args)
+	}
+	return true
+}
+
+func exact(d *duel, args []string, got reply) {
+	d.expect(args, func(r []reply) error { return differ(got, r[0]) }, args)
+}
+
+func unordered(d *duel, args []string, got reply) {
+	d.expect(args, func(r []reply) error { return differ(got.Sorted(1), r[0].Sorted(1)) }, args)
+}
+
+// shape is r without its texts.
+func shape(r reply) reply {
+	s := reply{Kind: r.Kind}
+	for _, item := range r.Items {
+		s.Items = append(s.Items, shape(item))
+	}
+	return s
+}
+
+func sameShape(got, want reply) error {
+	if shape(got).Equal(shape(want)) {
+		return nil
+	}
+	return differ(got, want)
+}
+
+func shaped(d *duel, args []string, got reply) {
+	d.expect(args, func(r []reply) error { return sameShape(got, r[0]) }, args)
+}
+
+func encodingOf(key string) []string { return []string{"OBJECT", "ENCODING", key} }
+
+// ordered reports whether a key that Redis holds in this encoding lists its
+// elements in an order that Cairn must match.
+func (d *duel) ordered(encoding reply, isSet bool) bool {
+	return !d.tiny && (encoding.Text == "intset" || encoding.Text == "listpack" && !(isSet && d.setsShuffled))
+}
+
+// listing judges a whole hash or set, whose elements are group replies long.
+func listing(group int) judge {
+	return func(d *duel, args []string, got reply) {
+		d.expect(args, func(r []reply) error {
+			if d.ordered(r[0], args[0] == "SMEMBERS") {
+				return differ(got, r[1])
+			}
+			return differ(got.Sorted(group), r[1].Sorted(group))
+		}, encodingOf(args[1]), args)
+	}
+}
+
+// setStore compares exactly, and notes when the stored set's order is open.
+func setStore(d *duel, args []string, got reply) {
+	var commands [][]string
+	for _, key := range args[2:] {
+		commands = append(commands, encodingOf(key))
+	}
+	d.expect(args, func(r []reply) error {
+		sources, stored, encoding := r[:len(r)-2], r[len(r)-2], r[len(r)-1]
+		if encoding.Text == "listpack" && slices.ContainsFunc(sources, func(e reply) bool { return e.Text == "hashtable" }) {
+			d.setsShuffled = true
+		}
+		return differ(got, stored)
+	}, append(commands, args, encodingOf(args[1]))...)
+}
+
+// sortsWithTies reports whether SORT compares looked-up texts, among which
+// Redis breaks no ties.
+func sortsWithTies(args []string) bool {
+	return has(args, "ALPHA") && slices.ContainsFunc(byPatterns(args), isLookup) && !unsorted(args)
+}
+
+func unsorted(args []string) bool {
+	return slices.ContainsFunc(byPatterns(args), func(p string) bool { return !isLookup(p) })
+}
+
+func isLookup(pattern string) bool { return strings.Contains(pattern, "*") }
+
+func byPatterns(args []string) (patterns []string) {
+	for i := 2; i+1 < len(args); i++ {
+		if strings.EqualFold(args[i], "BY") {
+			patterns = append(patterns, args[i+1])
+		}
+	}
+	return patterns
+}
+
+func sorted(d *duel, args []string, got reply) {
+	d.expect(args, func(r []reply) error {
+		switch want := r[2]; {
+		case !sortsWithTies(args) && (!unsorted(args) || r[0].Text != "set" || d.ordered(r[1], true)), !want.IsAggregate():
+			return differ(got, want)
+		case !has(args, "LIMIT"):
+			return differ(got.Sorted(1), want.Sorted(1))
+		case got.Kind != want.Kind || len(got.Items) != len(want.Items):
+			return differ(got, want)
+		}
+		return nil
+	}, []string{"TYPE", args[1]}, encodingOf(args[1]), args)
+}
+
+// walk compares all that a scan returns. Redis is asked for it in one page.
+func walk(d *duel, args []string, first reply) {
+	at := resptest.CursorIndex(args)
+	if n, err := strconv.ParseInt(args[at], 10, 64); err != nil || n != 0 {
+		// Another server's cursor means nothing, but both must accept it.
+		d.expect(args, func(r []reply) error {
+			if r[0].Kind != first.Kind {
+				return differ(first, r[0])
+			}
+			return nil
+		}, args)
+		return
+	}
+	all, err := resptest.Walk(d.cairn, args...)
+	d.fail(args[0], err)
+	group := 1
+	if args[0] == "ZSCAN" || args[0] == "HSCAN" && !has(args, "NOVALUES") {
+		group = 2
+	}
+	d.expect(args, func(r []reply) error {
+		if len(r[1].Items) != 2 || len(all.Items) != 2 || args[0] != "SCAN" && d.ordered(r[0], args[0] == "SSCAN") {
+			return differ(first, r[1])
+		}
+		return differ(all.Items[1].Sorted(group), r[1].Items[1].Sorted(group))
+	}, encodingOf(args[1]), slices.Concat(args, []string{"COUNT", "1000000"}))
+}
+
+// picks judges random picks against the collection, which list shows whole.
+func picks(list ...string) judge {
+	return func(d *duel, args []string, got reply) {
+		d.expect(args, func(r []reply) error {
+			if err := sameShape(got, r[0]); err != nil || got.IsNull() {
+				return err
+			}
+			values := map[string]string{}
+			for element := range slices.Chunk(r[1].Leaves(), 1+min(1, strings.IndexByte("SHZ", args[0][0]))) {
+				values[element[0]] = element[len(element)-1]
+			}
+			distinct := len(args) > 2 && !strings.HasPrefix(args[2], "-")
+			for element := range slices.Chunk(got.Leaves(), max(1, len(args)-2)) {
+				value, ok := values[element[0]]
+				if !ok || len(element) == 2 && element[1] != value {
+					return fmt.Errorf("picked %q, which is a repeat or is not in Redis's collection", element)
+				}
+				if distinct {
+					delete(values, element[0])
+				}
+			}
+			return nil
+		}, args, slices.Insert(slices.Clone(list), 1, args[1]))
+	}
+}
+
+// popped has Redis pop from a copy, then remove from the set what Cairn chose.
+func popped(d *duel, args []string, got reply) {
+	members := got.Leaves()
+	if got.IsNull() || len(members) == 0 {
+		exact(d, args, got)
+		return
+	}
+	const spare = "copy for SPOP"
+	d.expect(args, func(r []reply) error {
+		if r[3].Int() != int64(len(members)) {
+			return fmt.Errorf("popped %q, of which Redis's set held %s", members, r[3])
+		}
+		return sameShape(got, r[1])
+	}, []string{"COPY", args[1], spare}, append([]string{"SPOP", spare}, args[2:]...), []string{"DEL", spare}, append([]string{"SREM", args[1]}, members...))
+}
+
+func randomKey(d *duel, args []string, got reply) {
+	d.expect(args, func(r []reply) error {
+		if !got.IsNull() && r[1].Int() != 1 {
+			return fmt.Errorf("picked %s, which Redis does not have", got)
+		}
+		return sameShape(got, r[0])
+	}, args, []string{"EXISTS", got.Text})
+}
+
+// clocked judges times in the given unit. Negative codes and deadlines that were
+// given as dates must be exact; the rest may differ as the clocks did, once
+// when the deadline was set and once when it is read.
+func clocked(unitMs int64, absolute bool) judge {
+	return func(d *duel, args []string, got reply) {
+		d.expect(args, func(r []reply) error {
+			near := func(a, b string) bool {
+				x, y := reply{Text: a}.Int(), reply{Text: b}.Int()
+				fixed := min(x, y) < 0 || absolute && y >= firstFixedMs/unitMs
+				return x == y || !fixed && max(x-y, y-x) <= 2*d.skewMs/unitMs+1
+			}
+			if slices.EqualFunc(got.Leaves(), r[0].Leaves(), near) {
+				return sameShape(got, r[0])
+			}
+			return differ(got, r[0])
+		}, args)
+	}
+}
