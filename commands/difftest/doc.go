@@ -15,6 +15,7 @@
 //   - The order of a hash table, and of a set built from one. The tiny layout
 //     keeps no order in hashes and sets.
 //   - The order of elements that SORT with BY and ALPHA finds equal.
+//   - Lexical ranges over unequal scores, which are not sent.
 //   - Random picks. They must have the shape of Redis's, be members, and be
 //     distinct where Redis promises it.
 //   - Cursors. Whole walks are compared.

@@ -47,7 +47,7 @@ func newEpisode(seed uint64, from []family) episode {
 	g.keysEach = pick(g, 2, 3, 3, 6)
 	g.universe = pick(g, 4, 8, 8, 20, 20, 50, 50, 160, 160, 300, 700, 2500)
 	g.style = style(g.IntN(int(styles)))
-	g.scores = pick(g, 1, 4, 20, 1000)
+	g.scores = pick(g, 1, 1, 4, 20, 1000)
 	g.bigValues = g.oneIn(6)
 	g.reach = pick(g, 0.001, 0.1, 3, 40, 180)
 	g.lon, g.lat = pick(g, 0, 13.4, -122.3, 179.99), pick(g, 0, 38.1, -60, 84)
@@ -145,6 +145,8 @@ func fair(args []string) bool {
 		switch {
 		case (strings.EqualFold(arg, "EX") || strings.EqualFold(arg, "PX")) && unfairLifetime(i+1),
 			strings.EqualFold(arg, "EXAT") && within(i+1, nearSeconds, firstFixedMs/1000-1),
+			// Redis sends two replies to SET with GET and a digest of the wrong length.
+			args[0] == "SET" && (strings.EqualFold(arg, "IFDEQ") || strings.EqualFold(arg, "IFDNE")) && has(args, "GET") && i+1 < len(args) && len(args[i+1]) != 16,
 			args[0] == "BITFIELD" && (strings.EqualFold(arg, "SET") || strings.EqualFold(arg, "INCRBY")) && within(i+2, 8*maxBytes, 8*refusedBytes-1):
 			return false
 		}

@@ -45,8 +45,19 @@ func (d *duel) ready(args []string) bool {
 		return d.ask("STRLEN", args[1]).Int()*d.ask("STRLEN", args[2]).Int() <= maxCells
 	case args[0] == "SORT" && has(args, "STORE"):
 		return !sortsWithTies(args)
+	case args[0] == "ZRANGESTORE" && has(args, "BYLEX") && len(args) > 2:
+		return d.evenlyScored(args[2])
+	case (strings.Contains(args[0], "LEX") || has(args, "BYLEX")) && args[0][0] == 'Z' && len(args) > 1:
+		return d.evenlyScored(args[1])
 	}
 	return true
+}
+
+// evenlyScored reports whether all of a key's scores are equal. If not, what a
+// lexical range holds depends on the heights that Redis drew for its skiplist.
+func (d *duel) evenlyScored(key string) bool {
+	low, high := d.ask("ZRANGE", key, "0", "0", "WITHSCORES"), d.ask("ZRANGE", key, "-1", "-1", "WITHSCORES")
+	return len(low.Items) == 0 || len(high.Items) == 0 || low.Leaves()[1] == high.Leaves()[1]
 }
 
 func exact(d *duel, args []string, got reply) {
@@ -122,7 +133,11 @@ func unsorted(args []string) bool {
 	return slices.ContainsFunc(byPatterns(args), func(p string) bool { return !isLookup(p) })
 }
 
-func isLookup(pattern string) bool { return strings.Contains(pattern, "*") }
+// isLookup reads the pattern as Redis does, up to its first zero byte.
+func isLookup(pattern string) bool {
+	pattern, _, _ = strings.Cut(pattern, "\x00")
+	return strings.Contains(pattern, "*")
+}
 
 func byPatterns(args []string) (patterns []string) {
 	for i := 2; i+1 < len(args); i++ {
