@@ -9,6 +9,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	_ "github.com/cairndb/cairn/commands" // So that a change to the server voids go test's cached result.
 )
 
 // runTiny runs every workload at its smallest size. The generator checks each
