@@ -22,16 +22,11 @@ var (
 const flushDifferences = "SYNC and ASYNC act alike: the keys go at once, and their disk space in the background."
 
 func selectCommand(s *Session, args Args, out *Reply) error {
-	db, err := args.Int(1)
-	switch {
-	case err != nil:
+	db, err := parseDatabase(s.tx, args, 1)
+	if err != nil {
 		return err
-	case !fitsInt32(db):
-		return Error("ERR value is out of range, value must between -2147483648 and 2147483647")
-	case !hasDatabase(s.tx, db):
-		return errDBRange
 	}
-	s.tx.Select(int(db))
+	s.tx.Select(db)
 	out.OK()
 	return nil
 }

@@ -3,7 +3,6 @@ package conf
 import (
 	"fmt"
 	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 )
@@ -57,7 +56,7 @@ func TestLoad(t *testing.T) {
 	for name, text := range map[string]string{
 		"main.conf": "a 1\ninclude part*.conf\nb 2", "part1.conf": "c 3", "loop.conf": "include loop.conf", "lost.conf": "\ninclude none.conf",
 	} {
-		if err := os.WriteFile(filepath.Clean(name), []byte(text), 0o600); err != nil {
+		if err := os.WriteFile(name, []byte(text), 0o600); err != nil {
 			t.Fatal(err)
 		}
 	}
