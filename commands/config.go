@@ -71,7 +71,7 @@ func configSet(s *Session, args Args, out *Reply) error {
 }
 
 func configResetStat(s *Session, _ Args, out *Reply) error {
-	s.server.stats.reset(s.server.store.Stats().ExpiredKeys)
+	s.server.stats.reset(s.server.store.Stats())
 	out.OK()
 	return nil
 }

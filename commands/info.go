@@ -160,13 +160,15 @@ func infoStats(srv *Server, r *infoReport) {
 	for _, count := range srv.stats.errorCounts() {
 		errorReplies += count
 	}
+	store := srv.store.Stats()
 	inputBytes, outputBytes := srv.stats.traffic()
 	r.number("total_connections_received", srv.stats.connections.Load())
 	r.number("total_commands_processed", calls)
 	r.number("total_net_input_bytes", inputBytes)
 	r.number("total_net_output_bytes", outputBytes)
 	r.number("rejected_connections", srv.stats.refusedConnections.Load())
-	r.number("expired_keys", srv.store.Stats().ExpiredKeys-srv.stats.expiredBeforeReset.Load())
+	r.number("expired_subkeys", store.ExpiredFields-srv.stats.fieldsExpiredEarlier.Load())
+	r.number("expired_keys", store.ExpiredKeys-srv.stats.keysExpiredEarlier.Load())
 	r.number("evicted_keys", 0)
 	r.number("total_error_replies", errorReplies)
 	r.number("client_query_buffer_limit_disconnections", srv.stats.oversizedRequests.Load())

@@ -3,6 +3,7 @@ package commands
 import (
 	"errors"
 	"net/netip"
+	"slices"
 	"sync"
 	"time"
 
@@ -148,14 +149,18 @@ func (s *Session) beginReply() {
 
 // echoBulk replies with one of the command's own arguments, and sends a long
 // one in pieces so that it is not held twice.
-func (s *Session) echoBulk(arg []byte) (err error) {
+func (s *Session) echoBulk(arg []byte) error {
+	if s.link == nil || len(arg) <= streamBytes {
+		s.out.Bulk(arg)
+		return nil
+	}
+	var err error
 	s.out.BulkChunks(len(arg), func(yield func([]byte) bool) {
-		for s.link != nil && len(arg) > streamBytes && err == nil {
-			yield(arg[:streamBytes])
-			arg, err = arg[streamBytes:], replySink{s}.Drain()
-		}
-		if err == nil {
-			yield(arg)
+		for piece := range slices.Chunk(arg, streamBytes) {
+			yield(piece)
+			if err = (replySink{s}).Drain(); err != nil {
+				return
+			}
 		}
 	})
 	return err

@@ -5,6 +5,8 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+
+	"github.com/cairndb/cairn/kv"
 )
 
 const (
@@ -45,7 +47,7 @@ type serverStats struct {
 	shards [statShards]statShard
 
 	connections, refusedConnections, oversizedRequests, failedAuths atomic.Int64
-	expiredBeforeReset                                              atomic.Int64
+	keysExpiredEarlier, fieldsExpiredEarlier                        atomic.Int64
 
 	errorsMu sync.Mutex
 	errors   map[string]int64 // by error code
@@ -81,9 +83,9 @@ func (s *serverStats) traffic() (inputBytes, outputBytes int64) {
 	return inputBytes, outputBytes
 }
 
-// reset clears the counters. The store's count of expired keys cannot be
-// cleared, so its present value becomes the new zero.
-func (s *serverStats) reset(expiredKeys int64) {
+// reset clears the counters. The store's cannot be cleared, so their present
+// values become the new zero.
+func (s *serverStats) reset(store kv.Stats) {
 	for i := range s.shards {
 		shard := &s.shards[i]
 		zeroCounters(&shard.inputBytes, &shard.outputBytes)
@@ -93,7 +95,8 @@ func (s *serverStats) reset(expiredKeys int64) {
 		}
 	}
 	zeroCounters(&s.connections, &s.refusedConnections, &s.oversizedRequests, &s.failedAuths)
-	s.expiredBeforeReset.Store(expiredKeys)
+	s.keysExpiredEarlier.Store(store.ExpiredKeys)
+	s.fieldsExpiredEarlier.Store(store.ExpiredFields)
 	s.errorsMu.Lock()
 	defer s.errorsMu.Unlock()
 	clear(s.errors)

@@ -51,10 +51,12 @@ func TestMovableKeysAgreeWithRedis(t *testing.T) {
 		if c.Flags&movableKeys == 0 {
 			continue
 		}
-		for _, tail := range []string{
-			"2 a b c d e", "out 2 a b c d", "9 a b c", "x y a b",
-			"k 1 2 3 km STORE a", "k m 3 km STOREDIST a", "k BY store LIMIT 0 1 GET store STORE a STORE b",
-		} {
+		tails := []string{"2 a b c d e", "out 2 a b c d", "9 a b c", "x y a b"}
+		for _, tail := range append(tails, map[string][]string{
+			"georadius":         {"k 1 2 3 km STORE a", "k 1 2 3 km COUNT 1 STOREDIST a"},
+			"georadiusbymember": {"k m 3 km STORE a", "k store 3 km STOREDIST a"},
+			"sort":              {"k BY store LIMIT 0 1 GET store STORE a STORE b"},
+		}[c.Name]...) {
 			args := strings.Fields("COMMAND GETKEYS " + c.Name + " " + tail)
 			want, err := redis.Do(args...)
 			if err != nil {
