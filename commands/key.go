@@ -33,11 +33,9 @@ const errSameObject = Error("ERR source and destination objects are the same")
 
 func del(tx *kv.Tx, args Args, out *Reply) error {
 	var deleted int64
-	if countExisting(tx, args[1:], 1) > 0 {
-		for _, name := range args[1:] {
-			if tx.Key(name).Delete() {
-				deleted++
-			}
+	for _, name := range args[1:] {
+		if tx.Key(name).Delete() {
+			deleted++
 		}
 	}
 	out.Int(deleted)

@@ -145,8 +145,7 @@ func replyOptional(out *Reply, value []byte, exists bool) {
 	}
 }
 
-// countExisting counts the keys that exist among every step'th name. It loads
-// them all, so a command that goes on to change them has no read left to fail.
+// countExisting counts the keys that exist among every step'th name.
 func countExisting(tx *kv.Tx, names Args, step int) (n int) {
 	for i := 0; i < len(names); i += step {
 		if tx.Key(names[i]).Exists() {

@@ -297,7 +297,7 @@ func (o *increxOptions) addFloat(tx *kv.Tx, args Args, out *Reply) error {
 		storeString(tx, args[1], text, deadline)
 	}
 	out.Array(2)
-	out.Bulk(text)
-	out.Bulk(num.AppendLongDouble(text[:0], applied))
+	out.DoubleText(text)
+	out.DoubleText(num.AppendLongDouble(text[:0], applied))
 	return nil
 }

@@ -146,7 +146,6 @@ func mset(tx *kv.Tx, args Args, out *Reply) error {
 	if len(args)%2 == 0 {
 		return errArity("mset")
 	}
-	countExisting(tx, args[1:], 2)
 	setPairs(tx, args[1:])
 	out.OK()
 	return nil
