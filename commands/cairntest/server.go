@@ -118,6 +118,9 @@ func (s *Server) survive(err *error) {
 // Store returns the store, until the next restart.
 func (s *Server) Store() *kv.Store { return s.store }
 
+// Now reads the clock.
+func (s *Server) Now() time.Time { return time.UnixMilli(s.nowMs.Load()) }
+
 // Advance moves the clock.
 func (s *Server) Advance(d time.Duration) { s.nowMs.Add(d.Milliseconds()) }
 

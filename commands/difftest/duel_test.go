@@ -18,6 +18,9 @@ type reply = resptest.Value
 // batchCommands is how many commands go to Redis in one pipeline.
 const batchCommands = 128
 
+// databaseCount is the default of both servers.
+const databaseCount = 16
+
 // duel plays one episode. Cairn answers each command first. What Redis is asked
 // may depend on that answer, and is queued with a check of Redis's replies.
 type duel struct {
@@ -164,7 +167,7 @@ func (d *duel) lapse(args []string) {
 // audit compares every key of every database.
 func (d *duel) audit() {
 	home := d.db
-	for db := range d.cairn.Store().Databases() {
+	for db := range databaseCount {
 		d.send("SELECT", strconv.Itoa(db))
 		for _, key := range d.send("KEYS", "*").Sorted(1).Leaves() {
 			d.send("PEXPIRETIME", key)
@@ -191,7 +194,7 @@ func (d *duel) audit() {
 // startBatch brings Cairn's clock up to Redis's.
 func (d *duel) startBatch() {
 	d.queue, d.checks, d.batchStart = nil, nil, time.Now()
-	d.cairn.Advance(max(0, d.batchStart.Sub(time.UnixMilli(d.cairn.Store().Now()))))
+	d.cairn.Advance(max(0, d.batchStart.Sub(d.cairn.Now())))
 }
 
 // flush sends the queue to Redis and runs the checks. A mismatch among them
@@ -203,7 +206,7 @@ func (d *duel) flush() {
 		return
 	}
 	start := d.batchStart.UnixMilli()
-	d.skewMs = max(d.skewMs, time.Now().UnixMilli()-start+d.cairn.Store().Now()-start+2)
+	d.skewMs = max(d.skewMs, time.Now().UnixMilli()-start+d.cairn.Now().UnixMilli()-start+2)
 	for _, c := range d.checks {
 		if err := c.judge(replies[:c.replies]); err != nil {
 			d.failure = &failure{c.at, c.args[0], fmt.Errorf("%s\n%w", abridge(resptest.Join(c.args)), err)}

@@ -69,7 +69,7 @@ var keyspace = family{
 		cmd("KEYS", keyPattern),
 		cmd("SCAN", cursor, options(seq(word("MATCH"), keyPattern), seq(word("COUNT"), count), seq(word("TYPE"), word("STRING LIST SET ZSET HASH STREAM NONSENSE")))),
 		cmd("RANDOMKEY DBSIZE"),
-		cmd("OBJECT", word("ENCODING REFCOUNT IDLETIME FREQ"), anyKey),
+		cmd("OBJECT", word("ENCODING REFCOUNT FREQ"), anyKey),
 		cmd("MEMORY", word("USAGE"), anyKey, maybe(word("SAMPLES"), count)),
 	},
 }

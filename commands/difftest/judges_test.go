@@ -39,6 +39,8 @@ var judges = map[string]judge{
 func (d *duel) ready(args []string) bool {
 	const maxCells = 1 << 20
 	switch {
+	case d.failure != nil:
+		return false
 	case args[0] == "DBSIZE":
 		d.fail(string(sweep), d.cairn.Sweep())
 	case args[0] == "LCS" && len(args) > 2:

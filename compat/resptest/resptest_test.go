@@ -30,9 +30,6 @@ func TestReadAndPrint(t *testing.T) {
 		if v, err := Read(reader(wire[:len(wire)-1])); err == nil {
 			t.Errorf("%q cut short was read as %q", wire, v)
 		}
-		if err := Skip(reader(wire)); (err != nil) != strings.Contains(want, "(error)") {
-			t.Errorf("%q: Skip returned %v", wire, err)
-		}
 	}
 }
 
@@ -41,13 +38,12 @@ func FuzzRead(f *testing.F) {
 		f.Add(wire)
 	}
 	f.Fuzz(func(t *testing.T, wire string) {
-		if _, err := Read(reader(wire)); err != nil {
+		v, err := Read(reader(wire))
+		if err != nil {
 			return
 		}
-		switch err := Skip(reader(wire)); err.(type) {
-		case nil, ReplyError:
-		default:
-			t.Errorf("Read accepts what Skip refuses: %v", err)
+		if w, err := Read(reader(wire + "+next\r\n")); err != nil || w.String() != v.String() {
+			t.Errorf("read as %s alone, but as %s, %v before another reply", v, w, err)
 		}
 	})
 }

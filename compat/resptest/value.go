@@ -100,7 +100,10 @@ func (v Value) Sorted(group int) Value {
 func Read(r *bufio.Reader) (Value, error) { return read(r, 0) }
 
 func read(r *bufio.Reader, depth int) (Value, error) {
-	kind, line, n, err := readHeader(r, depth)
+	if depth > maxDepth {
+		return Value{}, fmt.Errorf("reply nested more than %d deep", maxDepth)
+	}
+	kind, line, n, err := ReadHeader(r)
 	v := Value{Kind: kind}
 	switch {
 	case err != nil:
@@ -119,43 +122,9 @@ func read(r *bufio.Reader, depth int) (Value, error) {
 	return v, err
 }
 
-// Skip reads one reply without keeping it, and allocates nothing. An error
-// reply, at any depth, is returned as a ReplyError once all of it is read.
-func Skip(r *bufio.Reader) error { return skip(r, 0) }
-
-// ReplyError is an error reply's text.
-type ReplyError string
-
-func (e ReplyError) Error() string { return string(e) }
-
-func skip(r *bufio.Reader, depth int) error {
-	kind, line, n, err := readHeader(r, depth)
-	switch {
-	case err != nil:
-	case kind == Error:
-		err = ReplyError(line)
-	case kind == Bulk || kind == Verbatim:
-		_, err = r.Discard(n + 2)
-	default:
-		for range n {
-			switch e := skip(r, depth+1); e.(type) {
-			case nil:
-			case ReplyError:
-				err = e
-			default:
-				return e
-			}
-		}
-	}
-	return err
-}
-
-// readHeader reads a reply's first line. It returns a scalar's text, which is
+// ReadHeader reads a reply's first line. It returns a scalar's text, which is
 // valid until the next read, or how many bytes or replies follow.
-func readHeader(r *bufio.Reader, depth int) (kind Kind, text []byte, n int, err error) {
-	if depth > maxDepth {
-		return 0, nil, 0, fmt.Errorf("reply nested more than %d deep", maxDepth)
-	}
+func ReadHeader(r *bufio.Reader) (kind Kind, text []byte, n int, err error) {
 	line, err := r.ReadSlice('\n')
 	if err == bufio.ErrBufferFull {
 		line = bytes.Clone(line)
