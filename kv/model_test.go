@@ -32,7 +32,8 @@ func TestAgainstModels(t *testing.T) {
 		"string": func() model { return &stringModel{} },
 	}
 	for name, newModel := range models {
-		for seed := range *modelSeeds {
+		// Seed 11 removes a long page right after a cut.
+		for _, seed := range append(upTo(*modelSeeds), 11) {
 			t.Run(fmt.Sprint(name, "/", seed), func(t *testing.T) {
 				rng := rand.New(rand.NewPCG(uint64(seed), 1))
 				h, m := newHarness(t, Options{TinyLayout: seed%3 != 2}), newModel()
@@ -58,6 +59,13 @@ func TestAgainstModels(t *testing.T) {
 			})
 		}
 	}
+}
+
+func upTo(n int) (numbers []int) {
+	for i := range n {
+		numbers = append(numbers, i)
+	}
+	return numbers
 }
 
 func disturb(h *harness, rng *rand.Rand) {

@@ -14,9 +14,11 @@ type String struct{ Key }
 
 var zeros [16 << 10]byte
 
-func chunkKey(buf *[4]byte, chunk int) []byte {
-	binary.BigEndian.PutUint32(buf[:], uint32(chunk))
-	return buf[:]
+// chunkKey is valid until the next call.
+func (s String) chunkKey(chunk int) []byte {
+	tx := s.r.tx
+	tx.keyBuf = binary.BigEndian.AppendUint32(tx.keyBuf[:0], uint32(chunk))
+	return tx.keyBuf
 }
 
 // SetString makes the key a string, whatever it was.
@@ -70,9 +72,8 @@ func (s String) Chunks(from, to int) iter.Seq[[]byte] {
 func (s String) largeChunks(at, to int, yield func([]byte) bool) {
 	r := s.r
 	size := r.handle().ChunkSize
-	var key [4]byte
-	first, _ := r.tree(mainTree).countBefore(chunkKey(&key, at/size))
-	end, _ := r.tree(mainTree).countBefore(chunkKey(&key, (to-1)/size+1))
+	first, _ := r.tree(mainTree).countBefore(s.chunkKey(at / size))
+	end, _ := r.tree(mainTree).countBefore(s.chunkKey((to-1)/size + 1))
 	for rank := first; at < to; rank++ {
 		// A gap may be long, and pausing is not possible while a chunk is in hand.
 		next := to
@@ -127,11 +128,10 @@ func (s String) Frozen() iter.Seq[[]byte] {
 }
 
 // eachChunk cuts buf, which lies at off in the string, along the chunks.
-func eachChunk(buf []byte, off, size int, visit func(key, piece []byte, within int)) {
-	var key [4]byte
+func (s String) eachChunk(buf []byte, off, size int, visit func(key, piece []byte, within int)) {
 	for len(buf) > 0 {
 		n := min(len(buf), size-off%size)
-		visit(chunkKey(&key, off/size), buf[:n], off%size)
+		visit(s.chunkKey(off/size), buf[:n], off%size)
 		buf, off = buf[n:], off+n
 	}
 }
@@ -145,7 +145,7 @@ func (s String) ReadAt(buf []byte, off int) {
 		return
 	}
 	r.tx.spend(len(buf))
-	eachChunk(buf, off, r.handle().ChunkSize, func(key, piece []byte, within int) {
+	s.eachChunk(buf, off, r.handle().ChunkSize, func(key, piece []byte, within int) {
 		var p path
 		if chunk, ok := r.tree(mainTree).find(&p, key); ok {
 			copy(piece, chunk[within:])
@@ -177,7 +177,7 @@ func (s String) WriteAt(data []byte, off int) {
 	}
 	h := r.handle()
 	if !r.private && off%h.ChunkSize+len(data) > h.ChunkSize {
-		eachChunk(data, off, h.ChunkSize, func(key, _ []byte, _ int) {
+		s.eachChunk(data, off, h.ChunkSize, func(key, _ []byte, _ int) {
 			var p path
 			r.tree(mainTree).seekKey(&p, key)
 		})
@@ -194,7 +194,7 @@ func (s String) WriteAt(data []byte, off int) {
 func (s String) writeChunks(data []byte, off int) {
 	r := s.r
 	size := r.handle().ChunkSize
-	eachChunk(data, off, size, func(key, piece []byte, within int) {
+	s.eachChunk(data, off, size, func(key, piece []byte, within int) {
 		r.writing(len(piece))
 		var p path
 		t := r.tree(mainTree)

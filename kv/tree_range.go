@@ -19,6 +19,7 @@ func (t *tree) removeRange(from, to int) {
 	}
 	t.seekRank(&last, to-1)
 
+	t.obj.openChanges() // Sealing the last epoch settles which nodes have parts.
 	gaps := gapsBetween(&first, &last)
 	var dead []deadNode
 	for _, g := range gaps {

@@ -218,18 +218,8 @@ func (tx *Tx) scratchIn(db int) Key {
 // It is for whatever would not repeat exactly in replay, such as a relative time or a random pick.
 func (tx *Tx) Journal(args ...[]byte) {
 	if !tx.replay {
-		tx.record.Add(args, tx.isArgument)
+		tx.record.Add(args, tx.command)
 	}
-}
-
-// isArgument reports whether arg is one of the command's, which last until Run returns.
-func (tx *Tx) isArgument(arg []byte) bool {
-	for _, own := range tx.command {
-		if len(own) == len(arg) && &own[0] == &arg[0] {
-			return true
-		}
-	}
-	return false
 }
 
 // Run locks the declared keys and runs body. If that changed anything, it journals command, or what
@@ -306,7 +296,7 @@ func (tx *Tx) housekeep(db int, command [][]byte, change func()) {
 		return
 	}
 	var record journal.Record
-	record.Add(command, func([]byte) bool { return false })
+	record.Add(command, nil)
 	if tx.store.journal.Append(db, &record) {
 		tx.store.journal.Flush()
 	}

@@ -1,6 +1,7 @@
 package journal
 
 import (
+	"slices"
 	"strconv"
 
 	"github.com/tidwall/redcon"
@@ -23,17 +24,20 @@ type borrowedArg struct {
 	arg []byte
 }
 
-// Add encodes a command. It copies the arguments unless borrowable says that one may be kept,
-// which it asks only of long ones.
-func (r *Record) Add(args [][]byte, borrowable func(arg []byte) bool) {
+// Add encodes a command. It copies the arguments, except long ones that are among lasting.
+func (r *Record) Add(args, lasting [][]byte) {
 	buf := redcon.AppendArray(r.buf, len(args))
 	for _, arg := range args {
-		if len(arg) < minBorrowed || !borrowable(arg) {
+		at := -1
+		if len(arg) >= minBorrowed {
+			at = slices.IndexFunc(lasting, func(l []byte) bool { return len(l) == len(arg) && &l[0] == &arg[0] })
+		}
+		if at < 0 {
 			buf = redcon.AppendBulk(buf, arg)
 			continue
 		}
 		buf = append(strconv.AppendInt(append(buf, '$'), int64(len(arg)), 10), '\r', '\n')
-		r.borrowed = append(r.borrowed, borrowedArg{at: len(buf), arg: arg})
+		r.borrowed = append(r.borrowed, borrowedArg{at: len(buf), arg: lasting[at]})
 		buf = append(buf, '\r', '\n')
 	}
 	r.buf = buf

@@ -1,0 +1,122 @@
+package codec
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/hex"
+	"math"
+	"reflect"
+	"slices"
+	"testing"
+)
+
+// The stored bytes are a promise to users: changing one of these needs a new format version.
+func TestStoredBytes(t *testing.T) {
+	frame := make([]byte, FrameHeaderSize)
+	PutFrame(frame, 7, Frame{BodyCRC: 1, Length: 2, Offset: 4, Synced: 3, TimeMs: 5})
+	for want, got := range map[string][]byte{
+		"0000000102":                   KeySection(nil, 1),
+		"0000000104":                   ExpirySection(nil, 1),
+		"0000000106000000000000000204": ElementSection(nil, 1, 2, 1),
+		"0000000106000000000000000202": NodeSection(nil, 1, 2, 0),
+		"0076":                         AppendRowValue(nil, []byte("k"), []byte("v")),
+		"81000000000000000976":         AppendKeyValue(nil, 1, 9, []byte("v")),
+		"01036b010203":                 AppendLink(nil, []byte("k"), Link{1, 2, 3}),
+		"bff00000000000006d":           AppendOrderKey(nil, 1, []byte("m")),
+		"96d22d716d":                   AppendMemberKey(nil, 1, []byte("m")),
+		"3130a74b000000010000000000000002000000000000000400000000000000030000000000000005": frame,
+	} {
+		if hex.EncodeToString(got) != want {
+			t.Errorf("got %x, want %s", got, want)
+		}
+	}
+}
+
+func TestScoresSortByValue(t *testing.T) {
+	scores := []float64{math.Inf(-1), -1e300, -1, -5e-324, math.Copysign(0, -1), 0, 5e-324, 1, 1e300, math.Inf(1)}
+	for _, a := range scores {
+		key := AppendOrderKey(nil, a, nil)
+		if _, back := SplitOrderRow(key, OrderValue(a)); math.Float64bits(back) != math.Float64bits(a) {
+			t.Errorf("%v came back as %v", a, back)
+		}
+		for _, b := range scores {
+			if got := bytes.Compare(key, AppendOrderKey(nil, b, nil)); got != cmp.Compare(a, b) {
+				t.Errorf("%v and %v compare as %d", a, b, got)
+			}
+		}
+	}
+}
+
+func TestLongRowsRoundTrip(t *testing.T) {
+	text := func(n int) []byte {
+		b := make([]byte, n)
+		for i := range b {
+			b[i] = byte(i % 251)
+		}
+		return b
+	}
+	for _, keyLen := range []int{0, MaxKey, MaxKey + 1, MaxKey + PartSize, 3 * PartSize} {
+		for _, valueLen := range []int{0, PartSize - 1, PartSize, PartSize + 1, 20 * PartSize} {
+			key, value, parts := text(keyLen), text(valueLen), false
+			gotKey, gotValue, err := DecodeRow(StoredKey(key), AppendRowValue(nil, key, value), func(dst []byte, part int) ([]byte, error) {
+				parts = true
+				return AppendPart(dst, key, value, part), nil
+			})
+			if err != nil || !bytes.Equal(gotKey, key) || !bytes.Equal(gotValue, value) || parts != HasParts(keyLen, valueLen) {
+				t.Errorf("a key of %d and a value of %d came back as %d and %d (parts: %v): %v", keyLen, valueLen, len(gotKey), len(gotValue), parts, err)
+			}
+		}
+	}
+}
+
+var sampleManifest = &Manifest{
+	History: [20]byte{1}, Seed: 2, Offset: 3, Selected: 4, NextSpace: 5, NextObject: 6,
+	Databases: []Keyspace{{7, 8, 9}}, Unpublished: []ObjectName{{10, 11}}, Trims: []Trim{{12, []byte("z"), 13, 14}},
+}
+
+func TestManifestRoundTrip(t *testing.T) {
+	data := AppendManifest(nil, sampleManifest)
+	if got, err := DecodeManifest(data); err != nil || !reflect.DeepEqual(got, sampleManifest) {
+		t.Errorf("got %+v, %v", got, err)
+	}
+	for n := range data {
+		if _, err := DecodeManifest(data[:n]); err == nil {
+			t.Errorf("the first %d bytes pass as a manifest", n)
+		}
+	}
+}
+
+// FuzzDecoders checks that no bytes panic a decoder, and that what one accepts encodes to an equal value.
+func FuzzDecoders(f *testing.F) {
+	f.Add(AppendManifest(nil, sampleManifest))
+	f.Add(AppendLink(AppendNodeHeader(nil, 1, 2), []byte("k"), Link{1, 2, 3}))
+	f.Add(AppendKeyValue(nil, 1, 9, []byte("v")))
+	f.Add([]byte{tagLong, 0, 0xFF, 0xFF, 0xFF, 0xFF, 0x0F})
+	f.Fuzz(func(t *testing.T, data []byte) {
+		if m, err := DecodeManifest(data); err == nil {
+			if again, err := DecodeManifest(AppendManifest(nil, m)); err != nil || !reflect.DeepEqual(m, again) {
+				t.Errorf("%+v came back as %+v, %v", m, again, err)
+			}
+		}
+		if _, _, records, count, err := DecodeNode(data); err == nil {
+			at := 0
+			for range count {
+				var value []byte
+				_, value, at = Record(records, at)
+				_, _ = DecodeLink(value)
+			}
+			if at != len(records) {
+				t.Errorf("%d records end at %d of %d", count, at, len(records))
+			}
+		}
+		if form, deadline, payload, err := DecodeKeyValue(data); err == nil && deadline != 0 && !slices.Equal(AppendKeyValue(nil, form, deadline, payload), data) {
+			t.Errorf("the key's value %x changed", data)
+		}
+		if _, value, err := DecodeRow(nil, data, func(dst []byte, _ int) ([]byte, error) { return dst, nil }); err == nil && len(value) > len(data) {
+			t.Errorf("%d bytes gave a value of %d", len(data), len(value))
+		}
+		if frame, ok := DecodeFrame(data, 0); ok && frame.Length <= 0 {
+			t.Errorf("accepted %+v", frame)
+		}
+	})
+}
