@@ -199,9 +199,11 @@ func writeCommandDocs(out *Reply, list []*command) {
 	out.Map(len(list))
 	for _, c := range list {
 		out.BulkString(c.fullName)
-		out.Map(2 + min(len(c.subcommands), 1))
+		out.Map(3 + min(len(c.subcommands), 1))
 		writeTextField(out, "summary", c.Summary)
 		writeTextField(out, "group", c.group())
+		out.BulkString("arguments") // Without the field, redis-cli's help prints "(null)".
+		out.Array(0)
 		if c.subcommands != nil {
 			out.BulkString("subcommands")
 			writeCommandDocs(out, c.subcommands)

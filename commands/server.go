@@ -123,6 +123,7 @@ func (srv *Server) newSession(link Link) *Session {
 	s.body = s.runHandler
 	if link == nil {
 		s.tx = srv.store.NewTx(nil)
+		s.remoteAddr, s.localAddr = "in-process", "in-process"
 	} else {
 		s.tx = srv.store.NewTx(replySink{s})
 		s.remoteAddr, s.localAddr = link.Addrs()

@@ -247,7 +247,7 @@ func TestCommandDescribesTheWholeTable(t *testing.T) {
 			t.Errorf("%d commands, %d infos, %d docs", count, len(infos), len(docs)/2)
 		}
 	}
-	c.expect("COMMAND DOCS ZADD", "zadd summary .* group sorted-set")
+	c.expect("COMMAND DOCS ZADD", "zadd summary .* group sorted-set arguments")
 	c.expect("CONFIG HELP", "CONFIG <subcommand> .* GET <pattern> .* HELP +Print this help.")
 }
 
