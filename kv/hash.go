@@ -6,7 +6,9 @@ import (
 	"github.com/cairndb/cairn/codec"
 )
 
-// Hash is a key as a hash. A packed one keeps its fields in the order of insertion, as Redis does.
+// Hash is a key as a hash. A packed one keeps Redis's order: the fields that have a deadline by that,
+// and then the others as they were inserted.
+//
 // Lapsed fields are removed when the key is opened, so no method meets one.
 type Hash struct{ Key }
 
@@ -65,6 +67,7 @@ func (h Hash) Put(field, value []byte, deadline int64) (added bool) {
 	if h.Expiring() {
 		old, _ = h.FieldDeadline(field)
 	}
+	moves := deadline > 0 || deadline == NoDeadline && old != NoDeadline
 	if deadline == KeepDeadline {
 		deadline = old
 	}
@@ -73,7 +76,7 @@ func (h Hash) Put(field, value []byte, deadline int64) (added bool) {
 	}
 	tx.valueBuf = codec.AppendFieldValue(tx.valueBuf[:0], deadline, value)
 
-	added, done := h.putPacked(field, tx.valueBuf)
+	added, done := h.putPacked(field, tx.valueBuf, moves)
 	if !done {
 		added = r.putMember(field, tx.valueBuf)
 		h.moveDeadline(field, old, deadline)
@@ -85,7 +88,7 @@ func (h Hash) Put(field, value []byte, deadline int64) (added bool) {
 }
 
 // putPacked writes a field if the hash is packed and can stay so. Otherwise it leaves the hash large.
-func (h Hash) putPacked(field, stored []byte) (added, done bool) {
+func (h Hash) putPacked(field, stored []byte, moves bool) (added, done bool) {
 	r := h.r
 	if r.large() {
 		return false, false
@@ -93,6 +96,9 @@ func (h Hash) putPacked(field, stored []byte) (added, done bool) {
 	p := r.pack()
 	place, found := p.find(field)
 	if r.packFits(max(p.len(), place.rank+1), r.tx.store.layout.packWide, place.next-place.at, len(field), len(stored)) {
+		if moves {
+			place = h.placeByDeadline(place, stored)
+		}
 		r.packPut(codec.Form(KindHash), place.at, place.next, field, stored)
 		return !found, true
 	}
@@ -102,6 +108,20 @@ func (h Hash) putPacked(field, stored []byte) (added, done bool) {
 		h.moveDeadline(field, NoDeadline, deadline)
 	})
 	return false, false
+}
+
+// placeByDeadline takes a packed field out, if it is there, and returns where it now belongs.
+func (h Hash) placeByDeadline(old packed, stored []byte) packed {
+	r := h.r
+	if old.at != old.next {
+		r.packLift(old)
+	}
+	deadline, _ := codec.SplitFieldValue(stored)
+	at, _ := r.pack().search(func(_, other []byte) bool {
+		ms, _ := codec.SplitFieldValue(other)
+		return deadline == NoDeadline || ms != NoDeadline && ms < deadline
+	})
+	return packed{at: at, next: at}
 }
 
 // Delete removes fields, and returns how many were there.

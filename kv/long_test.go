@@ -82,6 +82,22 @@ func TestAClientThatLeavesEndsItsReply(t *testing.T) {
 	h.wantLen("z", 40)
 }
 
+func TestPoppingEverythingStreamsWhatWasThere(t *testing.T) {
+	h := newHarness(t, Options{TinyLayout: true})
+	h.fillZSet("z", 50)
+	seen := 0
+	h.run(Write, func(tx *Tx) {
+		ZSet{keyNamed(tx, "z")}.Pop(Head, 50, func(member []byte, score float64) {
+			if !bytes.Equal(member, numbered(seen)) || score != float64(seen) {
+				t.Errorf("element %d is %s at %v", seen, member, score)
+			}
+			seen++
+		})
+	}, "z")
+	h.wantLen("z", 50-seen)
+	h.wantLen("z", 0)
+}
+
 func (h *harness) wantLen(name string, want int) {
 	h.t.Helper()
 	h.run(Read, func(tx *Tx) {

@@ -132,6 +132,12 @@ func (r *ref) packCut(at, next, count int) {
 	r.setPackLen(left)
 }
 
+// packLift removes a record that is about to be put back elsewhere. The key stays, even if empty.
+func (r *ref) packLift(place packed) {
+	r.splice(place.at, place.next-place.at, 0)
+	r.setPackLen(r.pack().len() - 1)
+}
+
 // packCutRanks removes the records of ranks [from, to).
 func (r *ref) packCutRanks(from, to int) {
 	p := r.pack()

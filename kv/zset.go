@@ -32,8 +32,8 @@ func (z ZSet) orderKey(score float64, member []byte) []byte {
 }
 
 // element decodes a row of the order tree, or a packed record.
-func (z ZSet) element(key, value []byte) (member []byte, score float64) {
-	if z.r.large() {
+func element(large bool, key, value []byte) (member []byte, score float64) {
+	if large {
 		return codec.SplitOrderRow(key, value)
 	}
 	return key, codec.Score(value)
@@ -84,12 +84,16 @@ func (z ZSet) CountBelow(score float64, orEqual bool) int {
 }
 
 // At returns the element at a rank.
-func (z ZSet) At(rank int) ([]byte, float64) { return z.element(z.r.rowAt(orderTree, rank)) }
+func (z ZSet) At(rank int) ([]byte, float64) {
+	key, value := z.r.rowAt(orderTree, rank)
+	return element(z.r.large(), key, value)
+}
 
 // Range yields the elements of ranks [from, to), or the same ones backwards.
 func (z ZSet) Range(from, to int, reverse bool) iter.Seq2[[]byte, float64] {
 	return func(yield func([]byte, float64) bool) {
-		z.r.walk(orderTree, from, to, reverse, func(key, value []byte) bool { return yield(z.element(key, value)) })
+		large := z.r.large()
+		z.r.walk(orderTree, from, to, reverse, func(key, value []byte) bool { return yield(element(large, key, value)) })
 	}
 }
 
@@ -133,15 +137,13 @@ func (z ZSet) Update(member []byte, decide func(old float64, exists bool) (score
 	if !write {
 		return
 	}
-	count := r.pack().len()
-	if !exists && !r.packFits(count+1, r.tx.store.layout.packNarrow, 0, len(member), codec.ScoreSize) {
+	if !exists && !r.packFits(r.pack().len()+1, r.tx.store.layout.packNarrow, 0, len(member), codec.ScoreSize) {
 		r.unpack(KindZSet, func(member, value []byte) { z.Put(member, codec.Score(value)) })
 		z.Put(member, score)
 		return
 	}
 	if exists {
-		r.splice(place.at, place.next-place.at, 0)
-		r.setPackLen(count - 1)
+		r.packLift(place)
 	}
 	var value [codec.ScoreSize]byte
 	at, _ := z.searchPack(score, member, false)
@@ -191,8 +193,9 @@ func (z ZSet) Remove(members ...[]byte) int {
 // Pop removes n elements from an end and visits them, outermost first. It must be the command's
 // last use of the store, since a big one commits the command and then streams.
 func (z ZSet) Pop(end End, n int, visit func(member []byte, score float64)) {
+	large := z.r.large() // The key may be gone by the time that its elements are visited.
 	z.r.take(orderTree, end, n, z.RemoveRange, func(key, value []byte) bool {
-		visit(z.element(key, value))
+		visit(element(large, key, value))
 		return true
 	})
 }
