@@ -125,6 +125,8 @@ func TestHotCommandsDoNotAllocate(t *testing.T) {
 		}
 		for _, script := range []string{
 			"SET s value", "GET s", "MSET s a t b", "MGET s t", "GETRANGE s 0 1",
+			"SET s value EX 100", "GETSET s v", "EXPIRE s 100", "INCRBYFLOAT x 0.1", "INCREX n EX 100", "HINCRBYFLOAT h f3 0.5",
+			"SADD pool a b; SPOP pool",
 			"INCR n", "TTL s", "EXISTS s", "TYPE s",
 			"HSET h f1 value", "HGET h f1", "HMGET h f1 f2", "HINCRBY h f2 1",
 			"SADD set new; SREM set new", "SISMEMBER set m1", "SRANDMEMBER set",

@@ -25,7 +25,8 @@ var (
 	_ = register(Spec{Name: "lindex", Arity: 3, Keys: keyAt(1), Flags: ReadOnly, ACL: aclList,
 		Summary: "Get the element at an index.", Run: lindex})
 	_ = register(Spec{Name: "lset", Arity: 4, Keys: keyAt(1), Flags: Write | DenyOOM, ACL: aclList,
-		Summary: "Replace the element at an index.", Run: lset})
+		Summary: "Replace the element at an index.", Run: lset,
+		Differences: "An index beyond 32 bits is out of range. Redis may drop its upper bits."})
 	_ = register(Spec{Name: "lrange", Arity: 4, Keys: keyAt(1), Flags: ReadOnly, ACL: aclList,
 		Summary: "Get the elements between two indexes.", Run: lrange})
 	_ = register(Spec{Name: "ltrim", Arity: 4, Keys: keyAt(1), Flags: Write, ACL: aclList,

@@ -19,7 +19,8 @@ var (
 	_ = register(Spec{Name: "sscan", Arity: -3, Keys: keyAt(1), Flags: ReadOnly, ACL: aclSet,
 		Summary: "Walk a set's members, a page at a time.", Differences: scanDifferences, Run: sscan})
 	_ = register(Spec{Name: "zscan", Arity: -3, Keys: keyAt(1), Flags: ReadOnly, ACL: aclSortedSet,
-		Summary: "Walk a sorted set's members, a page at a time.", Differences: scanDifferences, Run: zscan})
+		Summary: "Walk a sorted set's members, a page at a time.", Run: zscan,
+		Differences: scanDifferences + " Scores have 17 digits only while the sorted set is large. In Redis they keep them once it has been."})
 )
 
 const scanDifferences = "Whatever COUNT says, a page ends after about 100,000 elements or 1 MB."

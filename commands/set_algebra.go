@@ -1,6 +1,9 @@
 package commands
 
-import "github.com/cairndb/cairn/kv"
+import (
+	"github.com/cairndb/cairn/compat/num"
+	"github.com/cairndb/cairn/kv"
+)
 
 var (
 	_ = register(Spec{Name: "sunion", Arity: -2, Keys: keyRange(1, -1, 1), Flags: ReadOnly, ACL: aclSet,
@@ -59,11 +62,41 @@ func (op setOperation) storeSet(tx *kv.Tx, args Args, out *Reply) error {
 		result = unite(tx, inputs)
 	} else {
 		result = kv.Set{Key: tx.Scratch()}
-		op.filter(tx, inputs, func(member []byte) { result.Add(member) })
+		keepOrder := op == opInter && smallAndMixed(inputs)
+		op.filter(tx, inputs, func(member []byte) {
+			if keepOrder && !result.Exists() {
+				startUnsorted(result, member)
+			}
+			result.Add(member)
+		})
 	}
 	out.Int(int64(result.Len()))
 	result.MoveTo(tx.Key(args[1]))
 	return nil
+}
+
+// smallAndMixed reports whether an intersection is small and not all integers.
+// Redis then stores it in the order of the smallest input.
+func smallAndMixed(inputs []setInput) (mixed bool) {
+	sortBySize(inputs)
+	if smallest := (kv.Set{Key: inputs[0].key}); !smallest.Packed() || smallest.Integers() {
+		return false
+	}
+	intersect(inputs, func(member []byte, _ []float64) bool {
+		_, integer := num.ParseInt(member)
+		mixed = !integer
+		return integer
+	})
+	return mixed
+}
+
+// startUnsorted gives an empty set its first member. The set will not sort its
+// integers, because it has held something else.
+func startUnsorted(s kv.Set, member []byte) {
+	s.Add(nil, member)
+	if len(member) > 0 {
+		s.Remove(nil)
+	}
 }
 
 func sintercard(tx *kv.Tx, args Args, out *Reply) error {
