@@ -134,6 +134,8 @@ func fair(args []string) bool {
 		return !within(2, nearSeconds, firstFixedMs/1000-1)
 	case "PEXPIREAT", "HPEXPIREAT":
 		return !within(2, nearMs, firstFixedMs-1)
+	case "LSET": // Redis cuts the index to 32 bits.
+		return !within(2, math.MaxInt32+1, math.MaxInt64) && !within(2, math.MinInt64, math.MinInt32-1)
 	case "SETRANGE":
 		return !within(2, maxBytes, refusedBytes)
 	case "SETBIT":
@@ -197,7 +199,7 @@ func abridge(text string) string {
 }
 
 // maxTrials bounds the replays that shrinking one failure may take.
-const maxTrials = 600
+const maxTrials = 1500
 
 // shrink drops steps, then arguments, for as long as the episode still fails.
 func shrink(e episode, fails func(episode) bool) episode {
@@ -206,7 +208,9 @@ func shrink(e episode, fails func(episode) bool) episode {
 		trials++
 		return trials <= maxTrials && fails(episode{e.seed, e.resp3, e.tiny, steps})
 	}
-	e.steps = minimize(e.steps, try)
+	for before := 0; before != len(e.steps); {
+		before, e.steps = len(e.steps), minimize(e.steps, try)
+	}
 	for i, s := range e.steps {
 		const kept = 2 // The command's name and first key.
 		if s.action != send || len(s.args) <= kept {
@@ -228,7 +232,7 @@ func shrink(e episode, fails func(episode) bool) episode {
 
 // minimize drops ever shorter stretches of items while fails holds for the rest.
 func minimize[T any](items []T, fails func([]T) bool) []T {
-	for size := (len(items) + 1) / 2; size > 0; size /= 2 {
+	for size := (len(items) + 1) / 2; size > 0; size = min(size-1, (size+1)/2) {
 		for end := len(items); end > 0; end -= size {
 			if rest := slices.Concat(items[:max(0, end-size)], items[end:]); fails(rest) {
 				items = rest
