@@ -4,6 +4,8 @@ package difftest
 
 import (
 	"fmt"
+	"maps"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -31,6 +33,8 @@ var judges = map[string]judge{
 
 	"TTL": clocked(1000, false), "PTTL": clocked(1, false), "EXPIRETIME": clocked(1000, true), "PEXPIRETIME": clocked(1, true),
 	"HTTL": clocked(1000, false), "HPTTL": clocked(1, false), "HEXPIRETIME": clocked(1000, true), "HPEXPIRETIME": clocked(1, true),
+
+	"GEOSEARCHSTORE": storedDistances, "GEORADIUS": storedDistances, "GEORADIUSBYMEMBER": storedDistances,
 
 	"OBJECT": shaped, "MEMORY": shaped,
 }
@@ -183,12 +187,59 @@ func walk(d *duel, args []string, first reply) {
 	if args[0] == "ZSCAN" || args[0] == "HSCAN" && !has(args, "NOVALUES") {
 		group = 2
 	}
+	encoding := d.ask(encodingOf(args[1])...)
 	d.expect(args, func(r []reply) error {
 		if len(r[1].Items) != 2 || len(all.Items) != 2 || args[0] != "SCAN" && d.ordered(r[0], args[0] == "SSCAN") {
 			return differ(first, r[1])
 		}
-		return differ(all.Items[1].Sorted(group), r[1].Items[1].Sorted(group))
+		got, want := all.Items[1].Sorted(group), r[1].Items[1].Sorted(group)
+		// ZSCAN spells scores one way in each of Redis's encodings.
+		if args[0] == "ZSCAN" && (d.tiny || encoding.Text != r[0].Text) && scoresWithin(0, got, want) {
+			return nil
+		}
+		return differ(got, want)
 	}, encodingOf(args[1]), slices.Concat(args, []string{"COUNT", "1000000"}))
+}
+
+// scoresWithin reports whether two lists of members and scores have the same
+// members, and scores that differ by at most the given fraction.
+func scoresWithin(fraction float64, got, want reply) bool {
+	scores := func(r reply) map[string]float64 {
+		m := map[string]float64{}
+		for pair := range slices.Chunk(r.Leaves(), 2) {
+			m[pair[0]], _ = strconv.ParseFloat(pair[len(pair)-1], 64)
+		}
+		return m
+	}
+	return len(got.Items) == len(want.Items) &&
+		maps.EqualFunc(scores(got), scores(want), func(a, b float64) bool { return a == b || math.Abs(a-b) <= fraction*math.Abs(b) })
+}
+
+// storedDistances allows for the rounding of Redis's C library in the scores that
+// STOREDIST writes, then gives Redis Cairn's scores.
+func storedDistances(d *duel, args []string, got reply) {
+	exact(d, args, got)
+	if !has(args, "STOREDIST") || got.Int() == 0 {
+		return
+	}
+	key := args[1]
+	for i := 2; i+1 < len(args) && args[0] != "GEOSEARCHSTORE"; i++ {
+		if has(args[i:i+1], "STORE") || has(args[i:i+1], "STOREDIST") {
+			i++
+			key = args[i]
+		}
+	}
+	list, align := []string{"ZRANGE", key, "0", "-1", "WITHSCORES"}, []string{"ZADD", key, "XX"}
+	stored := d.ask(list...)
+	for pair := range slices.Chunk(stored.Leaves(), 2) {
+		align = append(align, pair[len(pair)-1], pair[0])
+	}
+	d.expect(list, func(r []reply) error {
+		if scoresWithin(1e-13, stored, r[0]) {
+			return nil
+		}
+		return differ(stored, r[0])
+	}, list, align)
 }
 
 // picks judges random picks against the collection, which list shows whole.
