@@ -39,6 +39,10 @@ type duel struct {
 	skewMs     int64 // the most that the two clocks have differed for one command
 	// setsShuffled is whether Redis has built a packed set by walking a hash table.
 	setsShuffled bool
+	// zerosDiffer is whether the servers may disagree on the sign of a zero score.
+	zerosDiffer bool
+	// fieldsLapsed is whether Cairn may still list a hash that has no live field.
+	fieldsLapsed bool
 }
 
 // check judges Cairn's reply by Redis's replies to the next few queued commands.
@@ -159,6 +163,7 @@ func (d *duel) lapse(args []string) {
 	d.cairn.Advance(2 * time.Millisecond)
 	reclaim := []string{"EXISTS", args[1]}
 	if args[0] == "HPEXPIRE" {
+		d.fieldsLapsed = true
 		reclaim = append([]string{"HMGET", args[1]}, args[5:]...)
 	}
 	d.tell([]string{"DEBUG", "SLEEP", "0.002"}, reclaim)

@@ -45,8 +45,11 @@ func (d *duel) ready(args []string) bool {
 	switch {
 	case d.failure != nil:
 		return false
-	case args[0] == "DBSIZE":
+	case args[0] == "DBSIZE", d.fieldsLapsed && (args[0] == "KEYS" || args[0] == "SCAN" || args[0] == "RANDOMKEY"):
+		d.fieldsLapsed = false
 		d.fail(string(sweep), d.cairn.Sweep())
+	case (args[0] == "ZADD" || args[0] == "ZINCRBY") && slices.ContainsFunc(args, isMinusZero):
+		d.compareEncodings(args[1])
 	case args[0] == "LCS" && len(args) > 2:
 		return d.ask("STRLEN", args[1]).Int()*d.ask("STRLEN", args[2]).Int() <= maxCells
 	case args[0] == "SORT" && has(args, "STORE"):
@@ -59,6 +62,33 @@ func (d *duel) ready(args []string) bool {
 	return true
 }
 
+func isMinusZero(arg string) bool {
+	f, err := strconv.ParseFloat(arg, 64)
+	return err == nil && f == 0 && math.Signbit(f)
+}
+
+// compareEncodings notes when Redis's history has left a sorted set in another
+// encoding than its size calls for. One encoding keeps the sign of a zero score,
+// and the other drops it.
+func (d *duel) compareEncodings(key string) {
+	encoding := d.ask(encodingOf(key)...)
+	d.expect(nil, func(r []reply) error {
+		d.zerosDiffer = d.zerosDiffer || encoding.Text != r[0].Text
+		return nil
+	}, encodingOf(key))
+}
+
+func unsignedZeros(r reply) reply {
+	plain := reply{Kind: r.Kind, Text: r.Text}
+	if r.Text == "-0" {
+		plain.Text = "0"
+	}
+	for _, item := range r.Items {
+		plain.Items = append(plain.Items, unsignedZeros(item))
+	}
+	return plain
+}
+
 // evenlyScored reports whether all of a key's scores are equal. If not, what a
 // lexical range holds depends on the heights that Redis drew for its skiplist.
 func (d *duel) evenlyScored(key string) bool {
@@ -67,7 +97,12 @@ func (d *duel) evenlyScored(key string) bool {
 }
 
 func exact(d *duel, args []string, got reply) {
-	d.expect(args, func(r []reply) error { return differ(got, r[0]) }, args)
+	d.expect(args, func(r []reply) error {
+		if d.zerosDiffer && args[0][0] == 'Z' {
+			return differ(unsignedZeros(got), unsignedZeros(r[0]))
+		}
+		return differ(got, r[0])
+	}, args)
 }
 
 func unordered(d *duel, args []string, got reply) {
@@ -154,10 +189,25 @@ func byPatterns(args []string) (patterns []string) {
 	return patterns
 }
 
+// tiesAtZero reports whether SORT with ALPHA finds members of a set equal, as it
+// does those that are alike up to a zero byte.
+func (d *duel) tiesAtZero(args []string) bool {
+	if !has(args, "ALPHA") {
+		return false
+	}
+	members, heads := d.ask("SMEMBERS", args[1]).Items, map[string]bool{}
+	for _, member := range members {
+		head, _, _ := strings.Cut(member.Text, "\x00")
+		heads[head] = true
+	}
+	return len(heads) < len(members)
+}
+
 func sorted(d *duel, args []string, got reply) {
+	followsSet := unsorted(args) || d.tiesAtZero(args)
 	d.expect(args, func(r []reply) error {
 		switch want := r[2]; {
-		case !sortsWithTies(args) && (!unsorted(args) || r[0].Text != "set" || d.ordered(r[1], true)), !want.IsAggregate():
+		case !sortsWithTies(args) && (!followsSet || r[0].Text != "set" || d.ordered(r[1], true)), !want.IsAggregate():
 			return differ(got, want)
 		case !has(args, "LIMIT"):
 			return differ(got.Sorted(1), want.Sorted(1))
@@ -194,7 +244,7 @@ func walk(d *duel, args []string, first reply) {
 		}
 		got, want := all.Items[1].Sorted(group), r[1].Items[1].Sorted(group)
 		// ZSCAN spells scores one way in each of Redis's encodings.
-		if args[0] == "ZSCAN" && (d.tiny || encoding.Text != r[0].Text) && scoresWithin(0, got, want) {
+		if args[0] == "ZSCAN" && (d.tiny || d.zerosDiffer || encoding.Text != r[0].Text) && scoresWithin(0, got, want) {
 			return nil
 		}
 		return differ(got, want)
@@ -256,7 +306,7 @@ func picks(list ...string) judge {
 			distinct := len(args) > 2 && !strings.HasPrefix(args[2], "-")
 			for element := range slices.Chunk(got.Leaves(), max(1, len(args)-2)) {
 				value, ok := values[element[0]]
-				if !ok || len(element) == 2 && element[1] != value {
+				if !ok || len(element) == 2 && element[1] != value && (!d.zerosDiffer || element[1] != "-"+value && "-"+element[1] != value) {
 					return fmt.Errorf("picked %q, which is a repeat or is not in Redis's collection", element)
 				}
 				if distinct {
