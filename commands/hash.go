@@ -169,8 +169,8 @@ func hincrbyfloat(tx *kv.Tx, args Args, out *Reply) error {
 	if err != nil {
 		return err
 	}
-	text, exists := h.Get(field)
-	old, ok := num.ParseLongDouble(text)
+	stored, exists := h.Get(field)
+	old, ok := num.ParseLongDouble(stored)
 	if exists && !ok {
 		return Error("ERR hash value is not a float")
 	}
@@ -178,7 +178,7 @@ func hincrbyfloat(tx *kv.Tx, args Args, out *Reply) error {
 	if sum.IsInf() {
 		return errNotFinite
 	}
-	text = num.AppendLongDouble(make([]byte, 0, usualNumberLen), sum)
+	text := num.AppendLongDouble(make([]byte, 0, usualNumberLen), sum)
 	h.Put(field, text, kv.KeepDeadline)
 	tx.Journal([]byte("HSET"), name, field, text)
 	journalKeptDeadline(tx, h, name, field)

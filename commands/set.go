@@ -141,15 +141,21 @@ func spop(tx *kv.Tx, args Args, out *Reply) error {
 	case counted:
 		popMembers(tx, args[1], s, count, out)
 	case s.Exists():
-		// A copy, because the set's own bytes change as the member goes.
-		member := append(make([]byte, 0, 128), s.At(rand.IntN(s.Len()))...)
+		member := replyAndKeep(out, s.At(rand.IntN(s.Len())))
 		s.Remove(member)
 		tx.Journal([]byte("SREM"), args[1], member)
-		out.Bulk(member)
 	default:
 		out.Null()
 	}
 	return nil
+}
+
+// replyAndKeep writes a borrowed member to the reply, and returns the reply's
+// copy, which outlasts a change to the set. It is valid until the next write.
+func replyAndKeep(out *Reply, member []byte) []byte {
+	out.Bulk(member)
+	end := out.Len() - len("\r\n")
+	return out.Bytes()[end-len(member) : end]
 }
 
 // popMembers removes count random members, fewer than the set has, and answers with them.
