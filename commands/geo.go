@@ -2,7 +2,6 @@ package commands
 
 import (
 	"fmt"
-	"strconv"
 	"strings"
 
 	"github.com/cairndb/cairn/compat/geo"
@@ -72,17 +71,16 @@ func geoadd(tx *kv.Tx, args Args, out *Reply) error {
 	if (len(args)-first)%3 != 0 || nx && xx {
 		return errSyntax
 	}
-	scored, digits := append(make(Args, 0, 16), args[:first]...), make([]byte, 0, 128)
+	scored := newArgsBuilder().add(args[:first]...)
+	defer scored.release()
 	for i := first; i < len(args); i += 3 {
 		p, err := parsePoint(args, i)
 		if err != nil {
 			return err
 		}
-		start := len(digits)
-		digits = strconv.AppendInt(digits, int64(p.Score()), 10)
-		scored = append(scored, digits[start:], args[i+2])
+		scored.number(int64(p.Score())).add(args[i+2])
 	}
-	return zadd(tx, scored, out)
+	return zadd(tx, scored.args, out)
 }
 
 func geopos(tx *kv.Tx, args Args, out *Reply) error {

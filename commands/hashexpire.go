@@ -3,7 +3,6 @@ package commands
 import (
 	"math"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/cairndb/cairn/compat/num"
@@ -125,20 +124,20 @@ func setFieldDeadline(tx *kv.Tx, h kv.Hash, field []byte, deadline int64) int64 
 // journalFieldDeadline records what setFieldDeadline did to fields, in the
 // oldest commands that can say it.
 func journalFieldDeadline(tx *kv.Tx, key []byte, fields Args, deadline int64) {
-	command := make(Args, 0, 16)
-	count := strconv.AppendInt(make([]byte, 0, num.MaxIntLen), int64(len(fields)), 10)
-	switch {
-	case len(fields) == 0:
+	if len(fields) == 0 {
 		return
-	case deadline == kv.NoDeadline:
-		command = append(command, []byte("HPERSIST"), key, []byte("FIELDS"), count)
-	case tx.Lapsed(deadline):
-		command = append(command, []byte("HDEL"), key)
-	default:
-		ms := strconv.AppendInt(make([]byte, 0, num.MaxIntLen), deadline, 10)
-		command = append(command, []byte("HPEXPIREAT"), key, ms, []byte("FIELDS"), count)
 	}
-	tx.Journal(append(command, fields...)...)
+	command := newArgsBuilder()
+	defer command.release()
+	switch {
+	case deadline == kv.NoDeadline:
+		command.word("HPERSIST").add(key).word("FIELDS").number(int64(len(fields)))
+	case tx.Lapsed(deadline):
+		command.word("HDEL").add(key)
+	default:
+		command.word("HPEXPIREAT").add(key).number(deadline).word("FIELDS").number(int64(len(fields)))
+	}
+	tx.Journal(command.add(fields...).args...)
 }
 
 // parseHExpire reads what follows the time.
@@ -246,17 +245,18 @@ func hgetdel(tx *kv.Tx, args Args, out *Reply) error {
 		return err
 	}
 	loadFields(h, fields, kv.NoDeadline)
-	command := append(make(Args, 0, 16), []byte("HDEL"), args[1])
+	command := newArgsBuilder().word("HDEL").add(args[1])
+	defer command.release()
 	out.Array(len(fields))
 	for _, field := range fields {
 		value, exists := h.Get(field)
 		if replyOptional(out, value, exists); exists {
 			h.Delete(field)
-			command = append(command, field)
+			command.add(field)
 		}
 	}
-	if len(command) > 2 {
-		tx.Journal(command...)
+	if len(command.args) > 2 {
+		tx.Journal(command.args...)
 	}
 	return nil
 }
@@ -327,7 +327,7 @@ func hgetex(tx *kv.Tx, args Args, out *Reply) error {
 		if replyOptional(out, value, exists); !exists || o.deadline == kv.KeepDeadline {
 			continue
 		}
-		if old, _ := h.FieldDeadline(field); old != o.deadline {
+		if old, _ := h.FieldDeadline(field); old != kv.NoDeadline || o.deadline != kv.NoDeadline {
 			setFieldDeadline(tx, h, field, o.deadline)
 			changed = append(changed, field)
 		}
@@ -366,7 +366,9 @@ func hsetex(tx *kv.Tx, args Args, out *Reply) error {
 	for i, field := range fields {
 		h.Put(field, o.list[2*i+1], o.deadline)
 	}
-	tx.Journal(append(append(make(Args, 0, 18), []byte("HSET"), args[1]), o.list...)...)
+	command := newArgsBuilder().word("HSET").add(args[1]).add(o.list...)
+	defer command.release()
+	tx.Journal(command.args...)
 	switch o.deadline {
 	case kv.NoDeadline:
 	case kv.KeepDeadline:

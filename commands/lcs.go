@@ -44,12 +44,15 @@ func lcs(conf *settings.Values, tx *kv.Tx, args Args, out *Reply) error {
 		return Error("ERR Insufficient memory, transient memory for LCS exceeds proto-max-bulk-len")
 	}
 
-	var textA []byte
-	var matches []lcsMatch
-	if a.Len() > 0 && b.Len() > 0 {
-		textA = a.Bytes()
-		matches = commonRuns(textA, b.Bytes())
+	var textA, textB []byte
+	if a.Len() > 0 && b.Len() > 0 { // Otherwise the other may be of any size.
+		textA, textB = a.Bytes(), b.Bytes()
 	}
+	if wantLen {
+		out.Int(int64(commonLength(textA, textB, nil)))
+		return nil
+	}
+	matches := appendCommonRuns(make([]lcsMatch, 0, 64), textA, textB)
 	length, shown := 0, 0
 	for _, m := range matches {
 		length += m.length
@@ -57,10 +60,7 @@ func lcs(conf *settings.Values, tx *kv.Tx, args Args, out *Reply) error {
 			shown++
 		}
 	}
-	switch {
-	case wantLen:
-		out.Int(int64(length))
-	case wantIndexes:
+	if wantIndexes {
 		out.Map(2)
 		out.BulkString("matches")
 		out.Array(shown)
@@ -71,7 +71,7 @@ func lcs(conf *settings.Values, tx *kv.Tx, args Args, out *Reply) error {
 		}
 		out.BulkString("len")
 		out.Int(int64(length))
-	default:
+	} else {
 		common := make([]byte, length)
 		for _, m := range matches {
 			length -= m.length
@@ -97,10 +97,11 @@ func (m lcsMatch) write(out *Reply, withLength bool) {
 	}
 }
 
-// commonRuns returns the longest common subsequence that Redis picks, from its
-// end to its start. Where skipping a byte of either string would do, that skips b's.
-func commonRuns(a, b []byte) (matches []lcsMatch) {
-	table := newLCSTable(a, b)
+// appendCommonRuns appends the longest common subsequence that Redis picks, from
+// its end to its start. Where skipping a byte of either string would do, it skips b's.
+func appendCommonRuns(matches []lcsMatch, a, b []byte) []lcsMatch {
+	table := make(lcsTable, len(a)*len(b)/64+2)
+	commonLength(a, b, table)
 	for i, j := len(a), len(b); i > 0 && j > 0; {
 		switch {
 		case a[i-1] == b[j-1]:
@@ -110,7 +111,7 @@ func commonRuns(a, b []byte) (matches []lcsMatch) {
 			} else {
 				matches = append(matches, lcsMatch{i, j, 1})
 			}
-		case table.needsLast(i, j):
+		case !table.bit((i-1)*len(b) + j - 1):
 			i--
 		default:
 			j--
@@ -119,18 +120,18 @@ func commonRuns(a, b []byte) (matches []lcsMatch) {
 	return matches
 }
 
-// lcsTable has one bit for each pair of prefixes a[:i] and b[:j], clear if
-// their subsequence is shorter without b[j-1]. A whole row takes one addition
-// (the bit-vector method of Crochemore, Iliopoulos, Pinzon and Reid).
-type lcsTable struct {
-	words   []uint64
-	rowBits int // len(b), so a short b wastes nothing
-}
+// lcsTable has a row of len(b) bits for each byte of a. The bit for a[i] and b[j]
+// is clear if the subsequence of a[:i+1] and b[:j+1] is shorter without b[j].
+type lcsTable []uint64
 
-func newLCSTable(a, b []byte) lcsTable {
-	t := lcsTable{words: make([]uint64, len(a)*len(b)/64+2), rowBits: len(b)}
+func (t lcsTable) bit(at int) bool { return t[at/64]>>(at%64)&1 != 0 }
+
+// commonLength returns the length of the longest common subsequence, and fills
+// table unless it is nil. It computes 64 cells with one addition: the bit-vector
+// method of Crochemore, Iliopoulos, Pinzon and Reid.
+func commonLength(a, b []byte, table lcsTable) (length int) {
 	// Columns are taken 64 at a time, so the byte masks stay small however long b is.
-	carries := make([]uint64, len(a)/64+1)
+	carries := append(make([]uint64, 0, 64), make([]uint64, len(a)/64+1)...)
 	var masks [256]uint64
 	for start := 0; start < len(b); start += 64 {
 		columns := b[start:min(start+64, len(b))]
@@ -139,23 +140,19 @@ func newLCSTable(a, b []byte) lcsTable {
 		}
 		row, used := ^uint64(0), ^uint64(0)>>(64-len(columns))
 		for i, c := range a {
-			in := carries[i/64] >> (i % 64) & 1
+			in := carries[i>>6] >> (i & 63) & 1
 			sum, carry := bits.Add64(row, row&masks[c], in)
-			carries[i/64] ^= (in ^ carry) << (i % 64)
+			carries[i>>6] ^= (in ^ carry) << (i & 63)
 			row = sum | row&^masks[c]
-			at := i*len(b) + start
-			t.words[at/64] |= row & used << (at % 64)
-			t.words[at/64+1] |= row & used >> (64 - at%64)
+			if at := uint(i*len(b) + start); table != nil {
+				table[at/64] |= row & used << (at % 64)
+				table[at/64+1] |= row & used >> (64 - at%64)
+			}
 		}
+		length += bits.OnesCount64(used &^ row)
 		for _, c := range columns {
 			masks[c] = 0
 		}
 	}
-	return t
-}
-
-// needsLast reports whether the subsequence of a[:i] and b[:j] is shorter without b[j-1].
-func (t lcsTable) needsLast(i, j int) bool {
-	at := (i-1)*t.rowBits + j - 1
-	return t.words[at/64]>>(at%64)&1 == 0
+	return length
 }

@@ -103,8 +103,9 @@ func (p *sortPattern) lookup(tx *kv.Tx, element []byte, visit func(value []byte,
 		visit(element, p.self)
 		return
 	}
-	name := append(append(append(make([]byte, 0, 128), p.prefix...), element...), p.suffix...)
-	tx.Glance(name, func(key kv.Key) {
+	name := newArgsBuilder().join(p.prefix, element, p.suffix)
+	defer name.release()
+	tx.Glance(name.args[0], func(key kv.Key) {
 		switch kind := key.Kind(); {
 		case kind == kv.KindString && p.field == nil:
 			s, _ := key.AsString()
@@ -234,8 +235,11 @@ func (q *sortQuery) sort(tx *kv.Tx, source sortSource, size, from, to int, visit
 // weight if that is another key's text.
 func (q *sortQuery) weigh(s *sorter, element, weight []byte, found bool) error {
 	if !q.alpha {
-		score, ok := 0.0, true
-		if found {
+		n, ok := num.ParseInt(weight) // The usual case, and the quicker.
+		score := float64(n)
+		if !found {
+			score, ok = 0, true
+		} else if !ok {
 			score, ok = num.ParseFloat(weight)
 		}
 		if !ok {

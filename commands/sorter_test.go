@@ -7,26 +7,12 @@ import (
 	"strconv"
 	"testing"
 
-	"github.com/cockroachdb/pebble/v2/vfs"
-
 	"github.com/cairndb/cairn/kv"
 )
 
 // Small limits make the sorter spill, and merge in several passes.
 func TestSorterMatchesStableSort(t *testing.T) {
-	store, err := kv.Open(kv.Options{Dir: "data", FS: vfs.NewMem()})
-	if err != nil {
-		t.Fatal(err)
-	}
-	if err := NewServer(store, nil).Recover(); err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() {
-		if err := store.Close(); err != nil {
-			t.Error(err)
-		}
-	})
-	tx, random := store.NewTx(nil), rand.New(rand.NewPCG(1, 1))
+	tx, random := newCoreServer(t).store.NewTx(nil), rand.New(rand.NewPCG(1, 1))
 	for round := range 100 {
 		order, records := sortOrder(round%3-1), make([]sortRecord, random.IntN(1000))
 		for i := range records {

@@ -67,8 +67,15 @@ func sinWide(x wide) wide {
 	return sum(s.hi, s.lo+p.lo+k.sin.lo+k.cos.lo*r+k.cos.hi*sinRest+k.sin.hi*cosRest)
 }
 
+// smallAngle is about 25 km on the ground. Below it, a series' first term is exact
+// and the rest are too small for their rounding to matter.
+const smallAngle = 0x1p-8
+
 // sin takes an angle from -π to π.
 func sin(x float64) float64 {
+	if xx := x * x; xx < smallAngle*smallAngle {
+		return x + x*xx*(-1.0/6+xx*(1.0/120-xx*(1.0/5040)))
+	}
 	angle := wide{hi: math.Abs(x)}
 	if angle.hi > halfPi.hi {
 		angle = sum(2*halfPi.hi-angle.hi, 2*halfPi.lo)
@@ -85,6 +92,9 @@ func cos(x float64) float64 {
 
 // asin takes a value from 0 to 1.
 func asin(x float64) float64 {
+	if xx := x * x; x < smallAngle {
+		return x + x*xx*(1.0/6+xx*(3.0/40+xx*(15.0/336)))
+	}
 	if x <= 0.75 {
 		return asinWide(wide{hi: x}).hi
 	}
