@@ -104,6 +104,7 @@ func (s *Session) fail(err error) {
 	s.out.Truncate(s.replyStart)
 	if failure, ok := errors.AsType[*kv.StorageError](err); ok {
 		s.server.Log.Error("a command could not read the store", "command", s.lastCommand.fullName, "error", failure)
+		s.replySent = s.replySent || failure.Committed // An error reply would say that nothing changed.
 	}
 	switch {
 	case s.replySent:

@@ -25,8 +25,13 @@ func (e *FormatError) Error() string {
 	return fmt.Sprintf("the store has format version %d, and this release reads up to %d", e.Found, e.Supported)
 }
 
-// StorageError is an I/O failure or damage on disk. The command that met it changed nothing.
-type StorageError struct{ Err error }
+// StorageError is an I/O failure or damage on disk.
+type StorageError struct {
+	Err error
+	// Committed says that the command had taken effect, and only its reply could not be read.
+	// Otherwise the command changed nothing.
+	Committed bool
+}
 
 func (e *StorageError) Error() string { return "storage error: " + e.Err.Error() }
 

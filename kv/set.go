@@ -102,6 +102,19 @@ func (s Set) All() iter.Seq[[]byte] {
 	}
 }
 
+// Drain deletes the set and visits what were its members. It must be the command's last use of the
+// store, since a big one commits the command and then streams.
+func (s Set) Drain(visit func(member []byte)) {
+	large := s.r.large()
+	s.r.take(mainTree, Head, s.Len(), func(int, int) { s.Delete() }, func(key, _ []byte) bool {
+		if large {
+			key = key[codec.MemberHashSize:]
+		}
+		visit(key)
+		return true
+	})
+}
+
 // At returns the member at a rank in All's order.
 func (s Set) At(rank int) []byte {
 	key, _ := s.r.rowAt(mainTree, rank)

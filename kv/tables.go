@@ -1,12 +1,17 @@
 package kv
 
 import (
+	"errors"
 	"fmt"
+	"strings"
 	"sync/atomic"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/bloom"
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/cairndb/cairn/kv/journal"
 )
 
 // Checkpoints wait while level 0 is this deep, since Pebble does not throttle ingests.
@@ -24,7 +29,7 @@ func (s *Store) openTables() (err error) {
 
 	log := &tableLog{store: s}
 	o := &pebble.Options{
-		FS:                         s.opts.FS,
+		FS:                         manifestSyncFS{s.opts.FS},
 		Lock:                       s.dirLock,
 		Cache:                      cache,
 		Logger:                     log,
@@ -56,6 +61,20 @@ func (s *Store) openTables() (err error) {
 	s.tables = o
 	s.db, err = pebble.Open(s.path(tablesDir), o)
 	return err
+}
+
+// manifestSyncFS makes a new MANIFEST's name durable at once. Pebble syncs the folder only after it
+// has also created the marker that points to it, and a power cut could keep just the marker.
+type manifestSyncFS struct{ vfs.FS }
+
+func (fs manifestSyncFS) Create(name string, category vfs.DiskWriteCategory) (vfs.File, error) {
+	file, err := fs.FS.Create(name, category)
+	if err == nil && strings.HasPrefix(fs.PathBase(name), "MANIFEST-") {
+		if err = journal.SyncDir(fs.FS, fs.PathDir(name)); err != nil {
+			return nil, errors.Join(err, file.Close())
+		}
+	}
+	return file, err
 }
 
 // awaitCompactions holds a checkpoint back until reads would not suffer from one more table.

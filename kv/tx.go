@@ -2,6 +2,7 @@ package kv
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"hash/maphash"
 	"runtime/debug"
@@ -260,6 +261,9 @@ func (tx *Tx) end(err *error) {
 		}
 		if !expected {
 			panic(r)
+		}
+		if storage, ok := errors.AsType[*StorageError](failure.err); ok {
+			storage.Committed = tx.committed
 		}
 		*err = failure.err
 	}
