@@ -150,7 +150,7 @@ func (r *replyReader) checkUnordered(l layout, wanted []element) error {
 		}
 		id, ok := r.values.identify(t.text)
 		if l.named {
-			id, ok = parseInt(t.text)
+			id, ok = parseID(t.text)
 		}
 		if !ok || id >= len(due) || !due[id] {
 			return fmt.Errorf("got %v, which is damaged, repeated or does not belong", t)

@@ -7,6 +7,7 @@ import (
 	"encoding/binary"
 	"math/bits"
 	"slices"
+	"strconv"
 )
 
 // idDigits is the length of the decimal id that opens every value.
@@ -39,6 +40,11 @@ func appendID(dst []byte, id int) []byte {
 	return dst
 }
 
+func parseID(b []byte) (id int, ok bool) {
+	id, err := strconv.Atoi(string(b))
+	return id, err == nil && id >= 0
+}
+
 // appendValue appends the size bytes that belong to id: the id, random bytes up
 // to the middle, and that half once more. So values sort by id, compress about
 // two to one, and can be checked without keeping a copy.
@@ -62,7 +68,7 @@ func (v *valueChecker) identify(b []byte) (id int, ok bool) {
 	if len(b) != v.size {
 		return 0, false
 	}
-	if id, ok = parseInt(b[:idDigits]); !ok {
+	if id, ok = parseID(b[:idDigits]); !ok {
 		return 0, false
 	}
 	v.scratch = appendValue(v.scratch[:0], id, v.size)

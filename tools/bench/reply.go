@@ -4,9 +4,12 @@ package main
 
 import (
 	"bufio"
-	"bytes"
+	"errors"
 	"fmt"
 	"math"
+	"strconv"
+
+	"github.com/cairndb/cairn/compat/resptest"
 )
 
 const (
@@ -17,18 +20,16 @@ const (
 
 // token is one RESP2 value, or the header of an array.
 type token struct {
-	kind byte
-	n    int    // an integer's value, or a length; -1 for a null
+	kind resptest.Kind
+	n    int    // an integer's value, or a length
 	text []byte // valid until the next read
 }
 
 func (t token) String() string {
-	switch {
-	case t.kind == ':':
+	switch t.kind {
+	case resptest.Int:
 		return fmt.Sprintf("integer %d", t.n)
-	case t.n < 0:
-		return "null"
-	case t.kind == '*':
+	case resptest.Array:
 		return fmt.Sprintf("array of %d", t.n)
 	}
 	return fmt.Sprintf("%.60q", t.text)
@@ -39,21 +40,8 @@ type replyError string
 
 func (e replyError) Error() string { return fmt.Sprintf("error reply %.200q", string(e)) }
 
-// parseInt reads a decimal number of at most 18 digits. Unlike the server's
-// parser it takes leading zeros.
-func parseInt(b []byte) (n int, ok bool) {
-	digits, negative := bytes.CutPrefix(b, []byte("-"))
-	for _, digit := range digits {
-		if digit < '0' || digit > '9' {
-			return 0, false
-		}
-		n = n*10 + int(digit-'0')
-	}
-	if negative {
-		n = -n
-	}
-	return n, len(digits) > 0 && len(digits) <= 18
-}
+// errNull is for a null at any depth: the workloads read only what they wrote.
+var errNull = errors.New("got a null")
 
 // replyReader checks replies as they stream by, without allocating.
 type replyReader struct {
@@ -62,34 +50,22 @@ type replyReader struct {
 }
 
 func (r *replyReader) token() (token, error) {
-	line, err := r.in.ReadSlice('\n')
-	if err != nil {
-		return token{}, err
-	}
-	if len(line) < 3 {
-		return token{}, fmt.Errorf("malformed reply %q", line)
-	}
-	t := token{kind: line[0], text: line[1 : len(line)-2]}
-	switch t.kind {
-	case '+':
-		return t, nil
-	case '-':
-		return t, replyError(t.text)
-	}
-	var ok bool
-	if t.n, ok = parseInt(t.text); !ok || t.kind != ':' && t.kind != '$' && t.kind != '*' {
-		return t, fmt.Errorf("malformed reply %.60q", line)
-	}
-	if t.kind == '$' && t.n >= 0 {
-		body, err := r.in.Peek(t.n + 2)
-		if err != nil {
-			return t, err
+	kind, text, n, err := resptest.ReadHeader(r.in)
+	t := token{kind, n, text}
+	switch kind {
+	case resptest.Error:
+		err = replyError(text)
+	case resptest.NullBulk, resptest.NullArray:
+		err = errNull
+	case resptest.Int:
+		t.n, err = strconv.Atoi(string(text))
+	case resptest.Bulk:
+		if t.text, err = r.in.Peek(n + 2); err == nil {
+			t.text = t.text[:n]
+			_, err = r.in.Discard(n + 2)
 		}
-		t.text = body[:t.n]
-		_, err = r.in.Discard(len(body))
-		return t, err
 	}
-	return t, nil
+	return t, err
 }
 
 // want describes an acceptable reply.
@@ -103,10 +79,10 @@ type form uint8
 const (
 	formStatus    form = iota
 	formInt            // in [lo, hi]
-	formText           // a bulk string that is not null
+	formText           // a bulk string
 	formNumeral        // the integer lo, in a bulk string
 	formValue          // a value whose id is lo, modulo hi
-	formArray          // lo to hi elements, none of them null or an error
+	formArray          // of lo to hi elements
 	formAnyValues      // an array of hi values
 	formValues         // an array of the values with ids [lo, hi), in order
 )
@@ -140,7 +116,10 @@ func (w want) String() string {
 	case formNumeral:
 		return fmt.Sprintf(`"%d"`, w.lo)
 	case formValue:
-		return fmt.Sprintf("an intact value with id %d (modulo %d)", w.lo, w.hi)
+		if w.hi == math.MaxInt {
+			return fmt.Sprintf("the value with id %d", w.lo)
+		}
+		return fmt.Sprintf("an intact value whose id is %d modulo %d", w.lo, w.hi)
 	case formAnyValues:
 		return fmt.Sprintf("an array of %d values", w.hi)
 	case formArray:
@@ -176,21 +155,21 @@ func (r *replyReader) check(w want) error {
 func (r *replyReader) matches(t token, w want) bool {
 	switch w.form {
 	case formStatus:
-		return t.kind == '+'
+		return t.kind == resptest.Status
 	case formInt:
-		return t.kind == ':' && w.lo <= t.n && t.n <= w.hi
+		return t.kind == resptest.Int && w.lo <= t.n && t.n <= w.hi
 	case formArray:
-		return t.kind == '*' && w.lo <= t.n && t.n <= w.hi
+		return t.kind == resptest.Array && w.lo <= t.n && t.n <= w.hi
 	case formValues, formAnyValues:
-		return t.kind == '*' && t.n == w.hi-w.lo
+		return t.kind == resptest.Array && t.n == w.hi-w.lo
 	}
-	if t.kind != '$' || t.n < 0 {
+	if t.kind != resptest.Bulk {
 		return false
 	}
 	switch w.form {
 	case formNumeral:
-		n, ok := parseInt(t.text)
-		return ok && n == w.lo
+		n, err := strconv.Atoi(string(t.text))
+		return err == nil && n == w.lo
 	case formValue:
 		id, ok := r.values.identify(t.text)
 		return ok && id%w.hi == w.lo
@@ -205,10 +184,7 @@ func (r *replyReader) skip(n int) error {
 		if err != nil {
 			return err
 		}
-		if t.n < 0 && t.kind != ':' {
-			return fmt.Errorf("got %v inside an array", t)
-		}
-		if t.kind == '*' {
+		if t.kind == resptest.Array {
 			n += t.n
 		}
 	}
