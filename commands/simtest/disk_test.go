@@ -2,6 +2,7 @@ package simtest
 
 import (
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"sync"
 
@@ -45,7 +46,7 @@ type disk struct {
 	fault    fault
 	spared   int // operations of that kind that succeed first
 	failures int // and how many then fail
-	injected int
+	injected []fault
 	cutIn    int        // writes until the power goes; 0: never
 	image    *vfs.MemFS // what the power cut left
 }
@@ -68,7 +69,7 @@ func (d *disk) inject(op errorfs.Op) error {
 		return nil
 	}
 	d.failures--
-	d.injected++
+	d.injected = append(d.injected, d.fault)
 	return errorfs.ErrInjected
 }
 
@@ -79,10 +80,11 @@ func (d *disk) fail(f fault, spared, failures int) {
 	d.fault, d.spared, d.failures = f, spared, failures
 }
 
-func (d *disk) hasFailed() bool {
+// hasFailed reports whether an operation of one of these kinds has failed.
+func (d *disk) hasFailed(kinds ...fault) bool {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	return d.injected > 0
+	return slices.ContainsFunc(kinds, func(f fault) bool { return slices.Contains(d.injected, f) })
 }
 
 // cutAfter cuts the power just before the nth write from now, or at once for 0.

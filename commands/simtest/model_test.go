@@ -144,7 +144,10 @@ func dump(do func(args ...string) []string) model {
 					}
 				}
 			}
-			m[key{db, name}] = v
+			// As in Redis, KEYS lists a hash whose fields have all lapsed until it is reclaimed.
+			if name[0] != 'h' || len(v.members) > 0 {
+				m[key{db, name}] = v
+			}
 		}
 	}
 	return m

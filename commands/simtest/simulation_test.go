@@ -122,12 +122,18 @@ func (s *simulation) step() {
 		s.disk.cutAfter(1 + s.IntN(20))
 		s.maintain("checkpoint as the power fails", true, server.Store().Checkpoint)
 	case n < 56:
-		s.disk.fail("", 0, 0)
-		if !s.disk.hasFailed() {
-			s.expectOneOf(s.history[len(s.history)-1:])
-		}
+		s.audit()
 	default:
 		s.command()
+	}
+}
+
+// audit compares all the data, unless a failed write may yet end the process.
+func (s *simulation) audit() {
+	s.disk.fail("", 0, 0)
+	if !s.disk.hasFailed(journalWrite, tableWrite) {
+		s.note("audit")
+		s.expectOneOf(s.history[len(s.history)-1:])
 	}
 }
 
@@ -144,9 +150,10 @@ func (s *simulation) alive(work func() error) error {
 	case err := <-done:
 		return err
 	case cause := <-s.exits:
-		if !s.disk.hasFailed() {
+		if !s.disk.hasFailed(tableRead, tableWrite, journalWrite) {
 			s.stop(fmt.Errorf("the store stopped the process on a sound disk: %w", cause))
 		}
+		s.trace = append(s.trace, fmt.Sprint("# ", cause))
 		return errExited
 	}
 }
@@ -163,7 +170,7 @@ func (s *simulation) command() {
 	})
 	switch {
 	case err != nil:
-	case reply.Kind == resptest.Error && s.disk.hasFailed() && isInjected(reply.Text):
+	case reply.Kind == resptest.Error && s.disk.hasFailed(tableRead) && isInjected(reply.Text):
 		s.note("storage error reply")
 		after, s.db = before, db
 	case !slices.Equal(reply.Leaves(), c.want):
@@ -171,6 +178,9 @@ func (s *simulation) command() {
 	}
 	if s.settle(err, after) && s.options.Sync == kv.SyncAlways {
 		s.synced()
+	}
+	if err == nil && reply.Kind == resptest.Error && s.IntN(2) == 0 {
+		s.audit()
 	}
 }
 
