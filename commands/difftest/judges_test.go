@@ -134,7 +134,7 @@ func encodingOf(key string) []string { return []string{"OBJECT", "ENCODING", key
 // ordered reports whether a key that Redis holds in this encoding lists its
 // elements in an order that Cairn must match.
 func (d *duel) ordered(encoding reply, isSet bool) bool {
-	return !d.tiny && (encoding.Text == "intset" || encoding.Text == "listpack" && (!isSet || !d.setsShuffled))
+	return !d.tiny && (encoding.Text == "intset" || encoding.Text == "listpackex" || encoding.Text == "listpack" && (!isSet || !d.setsShuffled))
 }
 
 // listing judges a whole hash or set, whose elements are group replies long.

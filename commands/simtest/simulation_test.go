@@ -102,10 +102,7 @@ func (s *simulation) step() {
 	case n < 32:
 		s.maintain("sweep", false, server.Sweep)
 	case n < 44:
-		s.note("clock jump")
-		jump := tickMs * int64(1+s.IntN(80))
-		s.nowMs += jump
-		server.Advance(time.Duration(jump) * time.Millisecond)
+		s.jump(tickMs * time.Duration(1+s.IntN(80)) * time.Millisecond)
 	case n < 45:
 		s.restart("kill -9", false, server.Crash)
 	case n < 48:
@@ -126,6 +123,12 @@ func (s *simulation) step() {
 	default:
 		s.command()
 	}
+}
+
+func (s *simulation) jump(d time.Duration) {
+	s.note("clock jump")
+	s.nowMs += d.Milliseconds()
+	s.server.Advance(d)
 }
 
 // audit compares all the data, unless a failed write may yet end the process.
@@ -193,6 +196,7 @@ func (s *simulation) maintain(event string, syncs bool, work func() error) {
 	if err != nil && isInjected(err.Error()) {
 		s.note("failed " + event)
 		err, syncs = nil, false
+		s.jump(2 * time.Minute) // By then a sweep takes up what a failed one passed over.
 	}
 	if s.settle(err, s.present()) && syncs {
 		s.synced()
@@ -293,7 +297,7 @@ func (s *simulation) expectOneOf(states []model) model {
 		counted += int(keys)
 	}
 	if counted != len(got) {
-		s.stop(fmt.Errorf("the store counts %d keys and lists %d", counted, len(got)))
+		s.stop(fmt.Errorf("the store counts %d keys and lists %d; against the last state:\n%s", counted, len(got), strings.Join(differences(got, s.present()), "\n")))
 	}
 	var closest []string
 	for _, state := range slices.Backward(states) {
