@@ -5,6 +5,7 @@ package cairntest
 import (
 	"bufio"
 	"bytes"
+	"errors"
 	"fmt"
 	"runtime/debug"
 	"slices"
@@ -24,6 +25,10 @@ import (
 
 // StartMs is where the clock starts by default: the first instant of 2026.
 const StartMs = 1_767_225_600_000
+
+// ErrHungUp is from Do: the server closed the connection instead of replying.
+// The client has connected again.
+var ErrHungUp = errors.New("the server closed the connection")
 
 // Options are the parts of kv.Options that tests vary.
 type Options struct {
@@ -100,11 +105,15 @@ func (s *Server) open() (err error) {
 		s.Abandon()
 		return err
 	}
+	s.connect()
+	return nil
+}
+
+func (s *Server) connect() {
 	s.session = s.server.NewSession(nil)
 	for _, args := range s.greeting {
 		s.run(args)
 	}
-	return nil
 }
 
 // survive turns a panic into an error, so that a test can print its seed. The
@@ -128,6 +137,11 @@ func (s *Server) Advance(d time.Duration) { s.nowMs.Add(d.Milliseconds()) }
 func (s *Server) Do(args ...string) (reply resptest.Value, err error) {
 	defer s.survive(&err)
 	wire := bytes.NewReader(s.run(args))
+	if wire.Len() == 0 && s.session.Closing() {
+		s.session.Close()
+		s.connect()
+		return reply, ErrHungUp
+	}
 	s.replies.Reset(wire)
 	if reply, err = resptest.Read(s.replies); err != nil {
 		return reply, fmt.Errorf("malformed reply: %w", err)
@@ -165,7 +179,8 @@ func shapesSession(args []string) bool {
 // Reconnect replaces the client with a new one.
 func (s *Server) Reconnect() {
 	s.session.Close()
-	s.session, s.greeting = s.server.NewSession(nil), nil
+	s.greeting = nil
+	s.connect()
 }
 
 // Evict checkpoints, then drops everything from memory.

@@ -23,6 +23,13 @@
 //     servers' clocks did.
 //   - When lapsed keys and fields are reclaimed, which DBSIZE and HLEN show.
 //   - The figures and encodings that OBJECT and MEMORY USAGE give.
+//   - The sign of a zero score, and how ZSCAN spells a score, where a sorted
+//     set's history has left Redis with another encoding than its size calls for.
+//   - Rounding in the scores that STOREDIST writes, which comes from Redis's C
+//     library: one part in 10^13.
+//
+// Three documented differences are not sent: OBJECT IDLETIME, LSET with an index
+// past 32 bits, and SET with GET and a digest of the wrong length.
 //
 // To add commands, add a family to families_test.go. If Redis leaves part of a
 // reply open, add a judge to judges_test.go.

@@ -9,7 +9,8 @@
 //   - After kill -9, nothing that was acknowledged is missing.
 //   - After a power cut, the data is the model's at some moment no older than
 //     the last sync.
-//   - A command that got a storage error changed nothing.
+//   - A command that got a storage error changed nothing. One whose reply could
+//     not be read took effect, and its connection is closed.
 //
 // For a longer run:
 //

@@ -172,6 +172,9 @@ func (s *simulation) command() {
 		return err
 	})
 	switch {
+	case errors.Is(err, cairntest.ErrHungUp) && s.disk.hasFailed(tableRead):
+		s.note("reply lost")
+		err = nil
 	case err != nil:
 	case reply.Kind == resptest.Error && s.disk.hasFailed(tableRead) && isInjected(reply.Text):
 		s.note("storage error reply")
