@@ -4,6 +4,7 @@ package resp
 import (
 	"iter"
 	"strconv"
+	"strings"
 
 	"github.com/tidwall/redcon"
 
@@ -46,8 +47,9 @@ func (w *Writer) OK() { w.buf = redcon.AppendOK(w.buf) }
 // Status writes a one-line status. CR and LF become spaces.
 func (w *Writer) Status(s string) { w.line('+', s) }
 
-// Error writes an error, whose first word is its code. CR and LF become spaces.
-func (w *Writer) Error(s string) { w.line('-', s) }
+// Error writes an error, whose first word is its code. As in Redis, CR and LF
+// are dropped from its ends and become spaces within it.
+func (w *Writer) Error(s string) { w.line('-', strings.Trim(s, "\r\n")) }
 
 // Int writes an integer.
 func (w *Writer) Int(n int64) { w.buf = redcon.AppendInt(w.buf, n) }

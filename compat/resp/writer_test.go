@@ -13,7 +13,7 @@ func TestWriter(t *testing.T) {
 	}{
 		{write: (*Writer).OK, resp2: "+OK\r\n"},
 		{write: func(w *Writer) { w.Status("a\r\nb") }, resp2: "+a  b\r\n"},
-		{write: func(w *Writer) { w.Error("ERR \xff\n+OK") }, resp2: "-ERR \xff +OK\r\n"},
+		{write: func(w *Writer) { w.Error("ERR \xff\n+OK\r\n") }, resp2: "-ERR \xff +OK\r\n"},
 		{write: func(w *Writer) { w.Int(math.MinInt64) }, resp2: ":-9223372036854775808\r\n"},
 		{write: func(w *Writer) { w.Bulk(nil) }, resp2: "$0\r\n\r\n"},
 		{write: func(w *Writer) { w.BulkChunks(3, slices.Values([][]byte{{'a'}, {'b', 'c'}})) }, resp2: "$3\r\nabc\r\n"},
