@@ -92,7 +92,7 @@ func openFields(tx *kv.Tx, args Args) (kv.Hash, Args, error) {
 // width of them for each field.
 func parseFieldList(args Args, i, width int, errCount Error) (Args, error) {
 	if i >= len(args) {
-		return nil, errFieldsShort
+		return nil, errArity(strings.ToLower(string(args[0])))
 	}
 	n, ok := num.ParseInt(args[i])
 	switch {
