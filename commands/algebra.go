@@ -49,7 +49,7 @@ func openSetInputs(tx *kv.Tx, names Args, allowSorted bool) ([]setInput, error) 
 // all yields the members and their scores.
 func (in *setInput) all(yield func(member []byte, score float64) bool) {
 	if in.sorted {
-		kv.ZSet{Key: in.key}.Range(0, in.size, false)(yield)
+		kv.ZSet{Key: in.key}.All()(yield)
 		return
 	}
 	kv.Set{Key: in.key}.All()(func(member []byte) bool { return yield(member, 1) })

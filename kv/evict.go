@@ -163,7 +163,7 @@ func (o *object) sweep(w *sweep) bool {
 	before := w.freed
 	defer func() { o.charged -= w.freed - before }()
 	for ; int(o.hand) < len(o.trees); o.hand++ {
-		if root := o.trees[o.hand].root; root != nil && !root.sweep(w) {
+		if root := o.trees[o.hand].root; root != nil && !root.sweep(w, !o.trees[o.hand].paged()) {
 			return false
 		}
 	}
@@ -171,23 +171,51 @@ func (o *object) sweep(w *sweep) bool {
 	return true
 }
 
-func (n *node) sweep(w *sweep) bool {
+func (n *node) sweep(w *sweep, canThin bool) bool {
 	for ; int(n.hand) < len(n.links); n.hand++ {
 		l := &n.links[n.hand]
 		child := l.node
 		if child == nil {
 			continue
 		}
-		if w.done() || child.level > 0 && !child.sweep(w) {
+		if w.done() || child.level > 0 && !child.sweep(w, canThin) {
 			return false
 		}
-		if !child.hasChildInMemory() && !w.spare(child.epoch, &child.used) {
-			w.freed += child.charged
-			l.node = nil
+		switch {
+		case child.hasChildInMemory():
+		case child.epoch <= w.committed:
+			if !w.spare(child.epoch, &child.used) {
+				w.freed += child.charged
+				l.node = nil
+			}
+		case canThin && child.level == 0 && !child.thin:
+			if !w.spare(child.keepUntil, &child.used) {
+				w.freed += child.forgetUnchanged(w.committed)
+			}
 		}
 	}
 	n.hand = 0
 	return true
+}
+
+// forgetUnchanged shrinks a changed leaf to its changes, so that one write does not pin a whole run.
+// It returns the bytes that this frees.
+func (n *node) forgetUnchanged(committed uint32) (freed int64) {
+	n.thin = true
+	if n.sharedUntil > committed && n.sharedUntil != sharedWithView {
+		return 0 // The checkpoint under way holds on to these rows.
+	}
+	var changes rows
+	for i, s := range n.slots {
+		if s.flags != 0 {
+			key, value := n.row(i)
+			changes.add(key, value, s.flags)
+		}
+	}
+	freed = n.footprint() - changes.footprint()
+	n.rows, n.sharedUntil = changes, 0
+	n.charged -= freed
+	return freed
 }
 
 func (n *node) hasChildInMemory() bool {

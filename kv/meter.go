@@ -22,7 +22,7 @@ type meter struct {
 
 	hot      atomic.Int64 // all bytes in the tier
 	changed  atomic.Int64 // bytes that the next checkpoint writes
-	pinned   atomic.Int64 // bytes that cannot be evicted before it
+	pinned   atomic.Int64 // further bytes that cannot be evicted before it
 	held     atomic.Int64 // bytes that only it needs
 	retained atomic.Int64 // bytes that only the checkpoint under way needs
 	work     atomic.Int64 // since the last cut
@@ -31,15 +31,9 @@ type meter struct {
 // usage is a transaction's changes to the meter, which it gathers while it holds its locks.
 type usage struct{ hot, changed, pinned, held, retained, work int64 }
 
-// dirty counts an entry that has changed.
-func (u *usage) dirty(bytes int64) {
-	u.changed += bytes
-	u.pinned += bytes
-}
-
 // hold counts memory that is freed when the next checkpoint commits.
 func (u *usage) hold(bytes int64) {
-	u.dirty(bytes)
+	u.changed += bytes
 	u.held += bytes
 }
 
@@ -93,7 +87,7 @@ func (s *Store) backlog() float64 {
 	consider(m.work.Load(), m.workLimit.Load())
 	consider(s.journal.Appended()-m.cutOffset.Load(), m.journalLimit.Load())
 	if m.hot.Load() > limit-limit/16 {
-		consider(m.pinned.Load(), limit/2)
+		consider(m.changed.Load()+m.pinned.Load(), limit/2)
 	}
 	return backlog
 }
@@ -114,7 +108,7 @@ func (tx *Tx) admit(writer bool) {
 		progress := s.saver.progress.next()
 		saving := s.saver.busy.Load()
 		// A checkpoint is no cure for a tier that is full of something else.
-		starved = starved && (saving || m.pinned.Load() > m.limit.Load()/16)
+		starved = starved && (saving || m.changed.Load()+m.pinned.Load() > m.limit.Load()/16)
 		if backlog = s.backlog(); backlog >= 1 || starved {
 			s.requestCheckpoint()
 		}

@@ -37,6 +37,9 @@ func TestAgainstModels(t *testing.T) {
 			t.Run(fmt.Sprint(name, "/", seed), func(t *testing.T) {
 				rng := rand.New(rand.NewPCG(uint64(seed), 1))
 				h, m := newHarness(t, Options{TinyLayout: seed%3 != 2}), newModel()
+				if seed%2 == 1 {
+					h.opts.MemoryBytes = 1 << 20 // From the first restart on, the tier is mostly full.
+				}
 				for step := range 2000 {
 					h.nowMs.Add(1)
 					h.run(Write, func(tx *Tx) { m.change(tx, rng, step%700 < 450) }, "k")

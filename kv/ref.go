@@ -102,7 +102,7 @@ func (r *ref) edit(size int) *entry {
 		r.stripe.dirty.items = append(r.stripe.dirty.items, dirtyEntry{oldDue: e.due(), stored: e.kind() != KindNone, hadParts: e.hasParts()})
 		tx.use.hold(dirtyBytes)
 	} else {
-		tx.use.dirty(-int64(e.size))
+		tx.use.changed -= int64(e.size)
 	}
 	frozen := first && e.epoch > s.committed.Load()
 	switch {
@@ -122,7 +122,7 @@ func (r *ref) edit(size int) *entry {
 		e.epoch, e.dirtyAt = s.epoch, uint32(len(r.stripe.dirty.items)-1)
 	}
 	r.stripe.dirty.items[e.dirtyAt].e = e
-	tx.use.dirty(int64(e.size))
+	tx.use.changed += int64(e.size)
 	return e
 }
 

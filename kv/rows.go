@@ -175,6 +175,19 @@ func (r *rows) remove(from, to int) {
 	r.discard(size)
 }
 
+func (r *rows) removeIf(unwanted func(slotFlags) bool) {
+	kept := r.slots[:0]
+	for i, s := range r.slots {
+		if unwanted(s.flags) {
+			r.garbage += len(r.record(i))
+		} else {
+			kept = append(kept, s)
+		}
+	}
+	r.slots = kept
+	r.discard(0)
+}
+
 // discard counts bytes as garbage, and frees them once they dwarf the rest.
 func (r *rows) discard(size int) {
 	const negligible = 16 << 10

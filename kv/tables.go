@@ -38,9 +38,9 @@ func (s *Store) openTables() (err error) {
 		MemTableSize:               256 << 10,
 		MaxOpenFiles:               4096,
 		MaxManifestFileSize:        16 << 20,
-		L0CompactionThreshold:      4,
+		L0CompactionThreshold:      8, // Pebble halves it: four checkpoints are compacted together.
 		L0StopWritesThreshold:      1000,
-		LBaseMaxBytes:              max(s.opts.MemoryBytes, 64<<20),
+		LBaseMaxBytes:              max(s.opts.MemoryBytes/2, 32<<20),
 		CompactionConcurrencyRange: func() (int, int) { return 1, 2 },
 		EventListener: &pebble.EventListener{
 			BackgroundError: func(err error) { log.Errorf("%v", err) },

@@ -23,9 +23,10 @@ import (
 // Invariants:
 //
 //  1. A node that changed since the last committed checkpoint is in memory, and so
-//     are its ancestors.
+//     are its ancestors. A leaf may still forget its unchanged rows, provided that
+//     it hides every row that it has lost since then.
 //  2. Before a leaf takes over keys whose deletion is not yet committed, it is made
-//     whole and counted as changed. So no read ever meets those rows on disk.
+//     whole and kept so. So no read ever meets those rows on disk.
 //  3. Separators are at most codec.MaxKey long, so rows whose stored order differs
 //     from their true order always share a run.
 //  4. Searches ignore a node's first separator. On level 1 it is a lower bound of the
@@ -40,7 +41,10 @@ type tree struct {
 	freshID uint64
 	// shape changes whenever links move, which spoils paths.
 	shape uint32
-	index uint8
+	// lastMiss is the run that a lookup last went to disk for, and missStreak how many did in a row.
+	lastMiss   uint64
+	missStreak uint8
+	index      uint8
 }
 
 // node is a leaf, whose rows are elements, or a run of links, whose rows are their separators.
@@ -52,13 +56,16 @@ type node struct {
 	epoch   uint32 // of the last change
 	// sharedUntil is the checkpoint that must commit before the rows may be changed in place.
 	sharedUntil uint32
-	hidden      int32
-	hand        int16 // where eviction goes on
-	level       uint8
-	used        uint8
-	lookups     uint8 // of single rows on disk
-	hasParts    bool  // as last saved
-	dropped     bool
+	// keepUntil is the checkpoint that must commit before a changed leaf may forget its unchanged rows.
+	keepUntil uint32
+	hidden    int32
+	hand      int16 // where eviction goes on
+	level     uint8
+	used      uint8
+	lookups   uint8 // of single rows on disk
+	hasParts  bool  // as last saved
+	dropped   bool
+	thin      bool // it is known to have no unchanged rows
 }
 
 type link struct {
@@ -70,7 +77,7 @@ const (
 	rootID   = 0
 	maxDepth = 20
 	maxUsed  = 3
-	// A leaf that has gone to disk for this many single rows is read whole, if memory is plentiful.
+	// A leaf that has gone to disk for this many single rows may be read whole.
 	lookupsBeforeFill = 4
 )
 
@@ -113,7 +120,7 @@ func (t *tree) charge(n *node) {
 	}
 	use := &t.obj.tx.use
 	use.hot += delta
-	if n.epoch == t.obj.store.epoch {
+	if n.keepUntil == t.obj.store.epoch {
 		use.pinned += delta
 	}
 }
@@ -208,8 +215,7 @@ func (t *tree) find(p *path, key []byte) (value []byte, ok bool) {
 	leaf := p.nodes[0]
 	i, known := leaf.search(0, key)
 	if !known && !p.link().complete() {
-		leaf.lookups++
-		if t.crowded(leaf) || leaf.lookups >= lookupsBeforeFill && t.obj.roomy() {
+		if t.worthFilling(p) {
 			t.fill(p.nodes[1], p.at[1])
 		} else {
 			t.readRow(leaf, i, key)
@@ -222,6 +228,20 @@ func (t *tree) find(p *path, key []byte) (value []byte, ok bool) {
 	}
 	_, value = leaf.row(i)
 	return value, true
+}
+
+// worthFilling is asked before a single row is read, and reports whether to read its whole run instead.
+// That pays if memory is plentiful, or if lookups are moving through the keys in order, as when
+// two sets are intersected.
+func (t *tree) worthFilling(p *path) bool {
+	leaf := p.nodes[0]
+	leaf.lookups++
+	if place := p.nodes[1].id<<8 + uint64(p.at[1]); place == t.lastMiss {
+		t.missStreak++
+	} else {
+		t.lastMiss, t.missStreak = place, 1
+	}
+	return t.crowded(leaf) || t.missStreak >= lookupsBeforeFill || leaf.lookups >= lookupsBeforeFill && t.obj.roomy()
 }
 
 // crowded reports a leaf that hides so many keys that it had better be whole.
@@ -246,15 +266,36 @@ func (t *tree) wholeChild(parent *node, i int) *node {
 
 // fill makes a leaf that is in memory whole.
 func (t *tree) fill(parent *node, i int) {
-	if l := &parent.links[i]; !l.whole() {
+	switch l := &parent.links[i]; {
+	case l.whole():
+	case l.complete():
+		t.own(l.node)
+		l.node.removeIf(func(flags slotFlags) bool { return flags&slotHidden != 0 })
+		t.install(l.node, l.node.rows)
+	default:
 		t.install(l.node, t.readRun(parent, i))
 	}
 }
 
+// install gives a leaf all of its run's rows.
 func (t *tree) install(leaf *node, run rows) {
 	t.unshare(leaf)
-	leaf.rows, leaf.hidden = run, 0
+	if leaf.hidden > 0 {
+		t.keep(leaf, leaf.epoch)
+	}
+	leaf.rows, leaf.hidden, leaf.thin = run, 0, false
 	t.charge(leaf)
+}
+
+// keep stops a leaf from forgetting any row until an epoch has been committed.
+func (t *tree) keep(leaf *node, epoch uint32) {
+	if epoch <= leaf.keepUntil {
+		return
+	}
+	leaf.keepUntil = epoch
+	if t.obj.view == nil && epoch == t.obj.store.epoch {
+		t.obj.tx.use.pinned += leaf.charged
+	}
 }
 
 // run returns the rows under a level-1 link, and keeps them in memory only if asked to.

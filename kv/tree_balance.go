@@ -74,6 +74,7 @@ func (t *tree) startRunAtEdge(p *path, key []byte, size int64) {
 		t.edit(p.nodes[level])
 	}
 	fresh := t.newNode(0)
+	t.keep(fresh, leaf.keepUntil)
 	if t.paged() && l.Count > 1 {
 		// The next page is likely to fill as this one did.
 		fresh.slots, fresh.data = make([]slot, 0, l.Count), make([]byte, 0, min(l.Size, t.obj.store.layout.pageBytes))
@@ -120,6 +121,7 @@ func (t *tree) splitRun(parent *node, i int) {
 		at, _ = left.search(0, bound)
 	}
 	right := t.newNode(0)
+	t.keep(right, left.keepUntil)
 	right.rows, left.rows = left.slice(at, left.len()), left.slice(0, at)
 	for _, s := range right.slots {
 		if s.flags&slotHidden != 0 {
@@ -257,6 +259,8 @@ func (t *tree) merge(parent *node, i int) bool {
 	if left.level > 0 {
 		right.replace(0, parent.key(i+1), nil)
 		left.links = append(left.links, right.links...)
+	} else if !t.paged() {
+		t.keep(left, left.epoch)
 	}
 	if left.len() == 0 {
 		left.rows = right.rows

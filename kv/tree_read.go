@@ -102,6 +102,7 @@ func (t *tree) readChild(parent *node, i int) *node {
 // readRow puts what the disk knows of one key, present or absent, in slot i of a leaf.
 func (t *tree) readRow(leaf *node, i int, key []byte) {
 	t.own(leaf)
+	leaf.thin = false
 	if !t.obj.get(t.elementSection, key, func(value []byte) { leaf.insert(i, key, value, 0) }) {
 		leaf.insert(i, key, nil, slotHidden)
 		leaf.hidden++

@@ -46,13 +46,15 @@ func (t *tree) enlist(n *node) {
 	o := t.obj
 	c := &o.openChanges().trees[t.index]
 	c.nodes = append(c.nodes, n)
+	before := n.epoch
 	n.epoch = o.store.epoch
-	o.tx.use.pinned += n.charged
 	if n == t.root {
 		t.freshID = t.nextID
 	}
 	if n.level == 0 && !t.paged() {
 		t.own(n)
+		t.keep(n, before) // That epoch's rows are about to pass as unchanged.
+		n.thin = false
 		for i := range n.slots {
 			n.slots[i].flags &= slotHidden
 		}
@@ -163,7 +165,8 @@ func (t *tree) removeKey(p *path, key []byte, valueLen int) {
 	if t.keyed() {
 		p.at[0], known = leaf.search(0, key)
 	}
-	if p.link().complete() {
+	// Hiding the row costs a later range read a little, but leaves the leaf free to shrink.
+	if l := p.link(); l.complete() && (t.paged() || leaf.keepUntil == t.obj.store.epoch || t.obj.roomy()) {
 		t.removeSlots(p, p.at[0], p.at[0]+1)
 		t.mendPath(p)
 		return
@@ -173,7 +176,9 @@ func (t *tree) removeKey(p *path, key []byte, valueLen int) {
 		leaf.insert(p.at[0], key, nil, 0)
 	}
 	t.deleteRow(leaf.slots[p.at[0]].flags, key, valueLen)
-	leaf.replace(p.at[0], key, nil)
+	if valueLen > shortElement {
+		leaf.replace(p.at[0], key, nil)
+	}
 	leaf.slots[p.at[0]].flags = slotHidden
 	leaf.hidden++
 	t.charge(leaf)
@@ -191,6 +196,7 @@ func (t *tree) removeSlots(p *path, from, to int) {
 	if t.paged() {
 		t.obj.changedBy(-size - int64(to-from)*rowOverhead)
 	} else {
+		t.keep(leaf, leaf.epoch)
 		for i := from; i < to; i++ {
 			key, value := leaf.row(i)
 			t.deleteRow(leaf.slots[i].flags, key, len(value))

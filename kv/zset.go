@@ -97,6 +97,14 @@ func (z ZSet) Range(from, to int, reverse bool) iter.Seq2[[]byte, float64] {
 	}
 }
 
+// All yields the elements in the order in which large sets, too, keep their members. Looking them up
+// in another set or sorted set therefore reads that one from end to end, and not at random.
+func (z ZSet) All() iter.Seq2[[]byte, float64] {
+	return func(yield func([]byte, float64) bool) {
+		z.r.walkMembers(func(member, value []byte) bool { return yield(member, codec.Score(value)) })
+	}
+}
+
 // Scan visits about count members from a cursor on, or all of a Packed set, and returns the next cursor.
 func (z ZSet) Scan(cursor uint64, count int, visit func(member []byte, score float64)) uint64 {
 	return z.r.scanMembers(cursor, count, func(member, value []byte) { visit(member, codec.Score(value)) })
