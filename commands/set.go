@@ -136,8 +136,11 @@ func spop(tx *kv.Tx, args Args, out *Reply) error {
 	case err != nil:
 		return err
 	case counted && count >= s.Len():
-		smembers(s, args, out)
-		deleteKey(tx, args[1])
+		out.Set(s.Len())
+		if s.Exists() {
+			tx.Journal([]byte("DEL"), args[1])
+			s.Drain(out.Bulk)
+		}
 	case counted:
 		popMembers(tx, args[1], s, count, out)
 	case s.Exists():
