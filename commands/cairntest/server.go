@@ -26,7 +26,7 @@ import (
 // StartMs is where the clock starts by default: the first instant of 2026.
 const StartMs = 1_767_225_600_000
 
-// ErrHungUp is from Do: the server closed the connection instead of replying.
+// ErrHungUp is from Do: the server closed the connection before its reply ended.
 // The client has connected again.
 var ErrHungUp = errors.New("the server closed the connection")
 
@@ -50,6 +50,7 @@ type Server struct {
 	session  *commands.Session
 	greeting [][]string // the commands that made the session what it is
 
+	link    link
 	request []byte
 	args    commands.Args
 	replies *bufio.Reader
@@ -110,7 +111,7 @@ func (s *Server) open() (err error) {
 }
 
 func (s *Server) connect() {
-	s.session = s.server.NewSession(nil)
+	s.session = s.server.NewSession(&s.link)
 	for _, args := range s.greeting {
 		s.run(args)
 	}
@@ -137,13 +138,12 @@ func (s *Server) Advance(d time.Duration) { s.nowMs.Add(d.Milliseconds()) }
 func (s *Server) Do(args ...string) (reply resptest.Value, err error) {
 	defer s.survive(&err)
 	wire := bytes.NewReader(s.run(args))
-	if wire.Len() == 0 && s.session.Closing() {
+	s.replies.Reset(wire)
+	if reply, err = resptest.Read(s.replies); err != nil && s.session.Closing() {
 		s.session.Close()
 		s.connect()
-		return reply, ErrHungUp
-	}
-	s.replies.Reset(wire)
-	if reply, err = resptest.Read(s.replies); err != nil {
+		return resptest.Value{}, ErrHungUp
+	} else if err != nil {
 		return reply, fmt.Errorf("malformed reply: %w", err)
 	}
 	if extra := wire.Len() + s.replies.Buffered(); extra > 0 {
@@ -167,13 +167,33 @@ func (s *Server) run(args []string) []byte {
 	for _, arg := range args {
 		s.args, rest = append(s.args, rest[:len(arg):len(arg)]), rest[len(arg):]
 	}
+	s.link.received = s.link.received[:0]
 	s.session.Do(s.args)
 	clear(s.request)
-	return s.session.Take()
+	s.link.received = append(s.link.received, s.session.Take()...)
+	return s.link.received
 }
 
+// link stands in for a socket, so that big replies stream as they do to a real client.
+type link struct{ received []byte }
+
+func (l *link) Send(replies []byte) error {
+	l.received = append(l.received, replies...)
+	return nil
+}
+
+func (l *link) Close()                        {}
+func (l *link) Addrs() (remote, local string) { return "127.0.0.1:1", "127.0.0.1:2" }
+
+// sessionCommands are the commands, and CLIENT's subcommands, whose effect lasts as long as the connection.
+var sessionCommands = []string{"select", "hello", "auth", "reset", "setname", "setinfo", "no-evict", "no-touch"}
+
 func shapesSession(args []string) bool {
-	return slices.ContainsFunc([]string{"select", "hello", "auth", "client", "reset"}, func(name string) bool { return strings.EqualFold(args[0], name) })
+	name := args[0]
+	if strings.EqualFold(name, "client") && len(args) > 1 {
+		name = args[1]
+	}
+	return slices.ContainsFunc(sessionCommands, func(known string) bool { return strings.EqualFold(name, known) })
 }
 
 // Reconnect replaces the client with a new one.

@@ -48,6 +48,7 @@ func (d *duel) ready(args []string) bool {
 	case args[0] == "DBSIZE", d.fieldsLapsed && (args[0] == "KEYS" || args[0] == "SCAN" || args[0] == "RANDOMKEY"):
 		d.fieldsLapsed = false
 		d.fail(string(sweep), d.cairn.Sweep())
+		d.tell([]string{"SCAN", "0", "COUNT", "1000000"}) // Redis reclaims the lapsed keys that a scan meets.
 	case (args[0] == "ZADD" || args[0] == "ZINCRBY") && slices.ContainsFunc(args, isMinusZero):
 		d.compareEncodings(args[1])
 	case args[0] == "LCS" && len(args) > 2:
