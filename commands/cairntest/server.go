@@ -183,7 +183,7 @@ func (l *link) Send(replies []byte) error {
 }
 
 func (l *link) Close()                        {}
-func (l *link) Addrs() (remote, local string) { return "127.0.0.1:1", "127.0.0.1:2" }
+func (l *link) Addrs() (remote, local string) { return "in-process:1", "in-process:2" }
 
 // sessionCommands are the commands, and CLIENT's subcommands, whose effect lasts as long as the connection.
 var sessionCommands = []string{"select", "hello", "auth", "reset", "setname", "setinfo", "no-evict", "no-touch"}

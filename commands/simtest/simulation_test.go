@@ -284,6 +284,10 @@ func (s *simulation) boot(files *vfs.MemFS) {
 func (s *simulation) expectOneOf(states []model) model {
 	do := func(args ...string) []string {
 		reply, err := s.server.Do(args...)
+		if errors.Is(err, cairntest.ErrHungUp) || isInjected(reply.Text) {
+			// It joined background work in opening a table, whose read had failed already.
+			reply, err = s.server.Do(args...)
+		}
 		if err != nil || reply.Kind == resptest.Error {
 			s.stop(fmt.Errorf("%.100q: %s, %v", args, reply, err))
 		}
