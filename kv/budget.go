@@ -21,15 +21,15 @@ type shares struct {
 }
 
 func (s *Store) shares(total int64) shares {
-	// The program's own pages, and what else the heap holds in an idle server.
-	const program, idleHeap = 14 << 20, 6 << 20
-	sh := shares{cache: total / 4}
+	// The program's own pages, the runtime's tables, and what else the heap holds in an idle server.
+	const program, runtimeTables, idleHeap = 14 << 20, 7 << 20, 3 << 20
+	sh := shares{cache: total / 5}
 	if !s.opts.OwnsProcess {
 		sh.hot = total / 2
 		return sh
 	}
-	sh.heap = max(total-sh.cache-program, 24<<20)
-	sh.live = sh.heap / 10 * 7
+	sh.heap = max(total-sh.cache-program, 28<<20)
+	sh.live = (sh.heap - runtimeTables) / 100 * 62
 	sh.hot = sh.live - idleHeap
 	if !cacheOffHeap {
 		sh.heap, sh.live = sh.heap+sh.cache, sh.live+sh.cache

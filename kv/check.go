@@ -148,7 +148,7 @@ func (c *checker) node(t *tree, n *node, low, high []byte, visit func(key, value
 		if t.paged() {
 			c.ownNode(t, l.ID)
 		}
-		run := t.run(n, i, false)
+		run := t.run(n, i, &rows{})
 		c.expect(int64(run.bytesOf(0, run.len())) == l.Size, "a run is not of the %d bytes that its link says", l.Size)
 		for j := range run.len() {
 			key, value := run.row(j)

@@ -2,6 +2,7 @@ package kv
 
 import (
 	"errors"
+	"sync"
 
 	"github.com/cockroachdb/pebble/v2"
 
@@ -14,13 +15,18 @@ type disk struct{ pebble.Reader }
 
 var pointRead = pebble.IterOptions{UseL6Filters: true}
 
-// get visits the value of one row, if it exists. It appends to section.
+var rowKeys = sync.Pool{New: func() any { return new([]byte) }}
+
+// get visits the value of one row, if it exists.
 func (d disk) get(section, key []byte, visit func(value []byte)) bool {
 	// Reader.Get would skip the bottom level's filters, where most rows are.
 	iter, err := d.NewIter(&pointRead)
 	must(err)
 	defer closeIter(iter)
-	if !iter.SeekPrefixGE(append(section, codec.StoredKey(key)...)) {
+	buf := rowKeys.Get().(*[]byte)
+	defer rowKeys.Put(buf)
+	*buf = append(append((*buf)[:0], section...), codec.StoredKey(key)...)
+	if !iter.SeekPrefixGE(*buf) {
 		return false
 	}
 	_, value := d.row(section, iter)

@@ -205,13 +205,13 @@ func (n *node) forgetUnchanged(committed uint32) (freed int64) {
 	if n.sharedUntil > committed && n.sharedUntil != sharedWithView {
 		return 0 // The checkpoint under way holds on to these rows.
 	}
-	var changes rows
-	for i, s := range n.slots {
-		if s.flags != 0 {
-			key, value := n.row(i)
-			changes.add(key, value, s.flags)
-		}
+	changes := n.rows
+	changes.slots = slices.Clone(n.slots)
+	changes.removeIf(func(flags slotFlags) bool { return flags == 0 })
+	if changes.len() == n.len() {
+		return 0
 	}
+	changes = changes.slice(0, changes.len())
 	freed = n.footprint() - changes.footprint()
 	n.rows, n.sharedUntil = changes, 0
 	n.charged -= freed

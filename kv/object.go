@@ -99,7 +99,7 @@ func (o *object) source() disk {
 // get reads a row from one of the object's sections.
 func (o *object) get(section func(dst []byte) []byte, key []byte, visit func(value []byte)) bool {
 	o.tx.spendRead(0)
-	return o.source().get(section(o.tx.rowKey[:0]), key, visit)
+	return o.source().get(section(o.tx.section[:0]), key, visit)
 }
 
 // roomy reports whether caching more than was asked for would push nothing out.

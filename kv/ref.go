@@ -42,7 +42,7 @@ func (r *ref) read() *entry {
 	tx, e := r.tx, missing
 	if r.space.partial.Load() {
 		tx.spendRead(0)
-		disk{tx.store.db}.get(codec.KeySection(tx.rowKey[:0], r.space.id), r.name, func(row []byte) {
+		disk{tx.store.db}.get(codec.KeySection(tx.section[:0], r.space.id), r.name, func(row []byte) {
 			e = decodeEntry(r.space.id, r.name, row)
 			tx.use.hot += r.stripe.add(r.hash, e)
 		})

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"math"
 	"slices"
+	"sync"
 	"unsafe"
 
 	"github.com/cairndb/cairn/codec"
@@ -16,6 +17,7 @@ type rows struct {
 	slots   []slot
 	data    []byte // records, in the order in which they were added
 	garbage int    // bytes of data that no slot points to
+	shared  int    // bytes at the start of data that others may be reading
 }
 
 type slot struct {
@@ -50,6 +52,22 @@ func rowsOf(data []byte, count int) rows {
 		r.slots[i], at = slot{prefix: keyPrefix(key), at: uint32(at)}, next
 	}
 	return r
+}
+
+// spareRows are for runs that are read for a moment, and not kept.
+var spareRows = sync.Pool{New: func() any { return new(rows) }}
+
+// recycle returns rows to spareRows.
+func (r *rows) recycle() {
+	const maxKept = 256 << 10
+	if r.footprint() <= maxKept {
+		spareRows.Put(r)
+	}
+}
+
+// reset empties the rows, and makes room for new ones.
+func (r *rows) reset(count, size int) {
+	*r = rows{slots: slices.Grow(r.slots[:0], count), data: slices.Grow(r.data[:0], size)}
 }
 
 func (r *rows) len() int { return len(r.slots) }
@@ -132,7 +150,7 @@ func (r *rows) store(key, value []byte) uint32 {
 func (r *rows) compact(spare int) {
 	data := slices.Grow([]byte(nil), len(r.data)-r.garbage+spare)
 	if r.garbage == 0 {
-		r.data = append(data, r.data...)
+		r.data, r.shared = append(data, r.data...), 0
 		return
 	}
 	for i := range r.slots {
@@ -140,7 +158,7 @@ func (r *rows) compact(spare int) {
 		r.slots[i].at = uint32(len(data))
 		data = append(data, record...)
 	}
-	r.data, r.garbage = data, 0
+	r.data, r.garbage, r.shared = data, 0, 0
 }
 
 func (r *rows) insert(i int, key, value []byte, flags slotFlags) {
@@ -157,16 +175,20 @@ func (r *rows) add(key, value []byte, flags slotFlags) { r.insert(len(r.slots), 
 
 // replace rewrites row i, and keeps its flags.
 func (r *rows) replace(i int, key, value []byte) {
-	oldKey, oldValue := r.row(i)
+	at := int(r.slots[i].at)
+	oldKey, oldValue, end := codec.Record(r.data, at)
 	r.slots[i].prefix = keyPrefix(key)
-	if len(key) == len(oldKey) && len(value) == len(oldValue) {
-		copy(oldKey, key)
-		copy(oldValue, value)
+	// In place if it has the same size, or is the last record and differs only past its header.
+	grown := len(value) - len(oldValue)
+	if at >= r.shared && len(key) == len(oldKey) && codec.RecordSize(len(key), len(value)) == end-at+grown &&
+		(grown == 0 || end == len(r.data) && end+grown <= cap(r.data)) {
+		codec.AppendRecord(r.data[:at], key, value)
+		r.data = r.data[:len(r.data)+grown]
 		return
 	}
-	at := r.store(key, value)
-	r.slots[i].at = at
-	r.discard(codec.RecordSize(len(oldKey), len(oldValue)))
+	stored := r.store(key, value)
+	r.slots[i].at = stored
+	r.discard(end - at)
 }
 
 func (r *rows) remove(from, to int) {
@@ -185,7 +207,6 @@ func (r *rows) removeIf(unwanted func(slotFlags) bool) {
 		}
 	}
 	r.slots = kept
-	r.discard(0)
 }
 
 // discard counts bytes as garbage, and frees them once they dwarf the rest.

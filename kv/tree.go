@@ -273,17 +273,16 @@ func (t *tree) fill(parent *node, i int) {
 		l.node.removeIf(func(flags slotFlags) bool { return flags&slotHidden != 0 })
 		t.install(l.node, l.node.rows)
 	default:
-		t.install(l.node, t.readRun(parent, i))
+		t.install(l.node, t.readRun(parent, i, rows{}))
 	}
 }
 
 // install gives a leaf all of its run's rows.
 func (t *tree) install(leaf *node, run rows) {
-	t.unshare(leaf)
 	if leaf.hidden > 0 {
 		t.keep(leaf, leaf.epoch)
 	}
-	leaf.rows, leaf.hidden, leaf.thin = run, 0, false
+	leaf.rows, leaf.hidden, leaf.sharedUntil, leaf.thin = run, 0, 0, false
 	t.charge(leaf)
 }
 
@@ -298,15 +297,17 @@ func (t *tree) keep(leaf *node, epoch uint32) {
 	}
 }
 
-// run returns the rows under a level-1 link, and keeps them in memory only if asked to.
-func (t *tree) run(parent *node, i int, keep bool) rows {
+// run returns the rows under a level-1 link. It keeps them in memory, unless it is given spare rows
+// to read them into.
+func (t *tree) run(parent *node, i int, spare *rows) rows {
 	switch {
-	case keep || parent.links[i].whole():
+	case spare == nil || parent.links[i].whole():
 		return t.wholeChild(parent, i).rows
 	case t.paged():
 		return t.readChild(parent, i).rows
 	default:
-		return t.readRun(parent, i)
+		*spare = t.readRun(parent, i, *spare)
+		return *spare
 	}
 }
 

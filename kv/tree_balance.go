@@ -106,13 +106,15 @@ func (t *tree) splitRun(parent *node, i int) {
 	}
 	left := l.node
 	var run rows
-	if attempt(func() { run = t.run(parent, i, false) }) != nil {
+	spare := spareRows.Get().(*rows)
+	defer spare.recycle()
+	if attempt(func() { run = t.run(parent, i, spare) }) != nil {
 		return
 	}
 	at, bound, ok := t.splitPoint(&run)
 	if !ok {
 		if !l.whole() {
-			t.install(left, run) // Or each insert would read it again.
+			t.install(left, run.slice(0, run.len())) // Or each insert would read it again.
 		}
 		return
 	}

@@ -111,13 +111,14 @@ func (t *tree) readRow(leaf *node, i int, key []byte) {
 }
 
 // readRun returns all of a run's element rows: those on disk, overlaid with the leaf's.
-func (t *tree) readRun(parent *node, i int) rows {
+// It reuses the memory of run.
+func (t *tree) readRun(parent *node, i int, run rows) rows {
 	l := parent.links[i]
 	leaf := l.node
 	if leaf == nil {
 		leaf = &node{}
 	}
-	run := rows{slots: make([]slot, 0, l.Count), data: make([]byte, 0, l.Size)}
+	run.reset(int(l.Count), int(l.Size))
 	if missing := int(l.Count) - leaf.len() + int(leaf.hidden); missing > 0 {
 		shortened := false
 		t.obj.tx.spendRead(int(l.Size))

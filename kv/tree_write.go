@@ -13,24 +13,16 @@ const rowOverhead = 32
 // sharedWithView is the sharedUntil of rows that a view holds.
 const sharedWithView = math.MaxUint32
 
-// unshare notes that n is about to get other rows, and reports whether someone still reads these.
-func (t *tree) unshare(n *node) bool {
-	until := n.sharedUntil
-	n.sharedUntil = 0
-	if until <= t.obj.store.committed.Load() {
-		return false
-	}
-	if until != sharedWithView {
-		t.obj.tx.use.retained += n.footprint()
-	}
-	return true
-}
-
-// own makes n's rows safe to change in place.
+// own makes n's rows safe to change. If others read them, it takes slots of its own and from then
+// on only adds to the data.
 func (t *tree) own(n *node) {
-	if n.sharedUntil != 0 && t.unshare(n) {
-		n.rows = n.slice(0, n.len())
+	if n.sharedUntil == 0 {
+		return
 	}
+	if n.sharedUntil > t.obj.store.committed.Load() {
+		n.slots, n.shared = append(make([]slot, 0, cap(n.slots)), n.slots...), len(n.data)
+	}
+	n.sharedUntil = 0
 }
 
 // edit must precede every change to n, and follow that of its parent.
@@ -149,6 +141,11 @@ func (t *tree) set(p *path, value []byte) {
 // mutable returns the value of a page's row, to be changed in place.
 func (t *tree) mutable(p *path) []byte {
 	t.editPath(p, 0, 0)
+	if leaf := p.nodes[0]; leaf.shared > 0 {
+		t.obj.tx.use.retained += leaf.footprint()
+		leaf.compact(0)
+		t.charge(leaf)
+	}
 	_, value := p.row()
 	return value
 }

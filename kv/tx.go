@@ -61,7 +61,7 @@ type Tx struct {
 	pinned int
 	debt   time.Duration // that this writer has yet to be slowed by
 
-	rowKey        [128]byte
+	section       [16]byte
 	keyBuf, other []byte
 	valueBuf      []byte
 }

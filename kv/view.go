@@ -62,6 +62,7 @@ func (v *view) copyNode(o *object, n *node) *node {
 	if n.level == 0 {
 		n.sharedUntil = sharedWithView
 		c := *n
+		c.data = slices.Clip(c.data) // The spare room stays the original's.
 		return &c
 	}
 	c := *n

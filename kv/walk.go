@@ -19,7 +19,11 @@ func (r *ref) walk(index, from, to int, reverse bool, visit func(key, value []by
 		tx.pinned--
 		return
 	}
-	short := to-from <= cachedWalkRows
+	var spare *rows
+	if to-from > cachedWalkRows {
+		spare = spareRows.Get().(*rows)
+		defer spare.recycle()
+	}
 	for {
 		t := r.tree(index)
 		var p path
@@ -28,7 +32,11 @@ func (r *ref) walk(index, from, to int, reverse bool, visit func(key, value []by
 			rank, step = to-1, -1
 		}
 		t.seekRun(&p, rank)
-		run := t.run(p.nodes[1], p.at[1], short || t.obj.roomy())
+		into := spare
+		if into != nil && t.obj.roomy() {
+			into = nil
+		}
+		run := t.run(p.nodes[1], p.at[1], into)
 		n := min(to-from, run.len()-p.at[0])
 		if reverse {
 			n = min(to-from, p.at[0]+1)
