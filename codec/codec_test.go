@@ -72,6 +72,7 @@ func TestLongRowsRoundTrip(t *testing.T) {
 var sampleManifest = &Manifest{
 	History: [20]byte{1}, Seed: 2, Offset: 3, Selected: 4, NextSpace: 5, NextObject: 6,
 	Databases: []Keyspace{{7, 8, 9}}, Unpublished: []ObjectName{{10, 11}}, Trims: []Trim{{12, []byte("z"), 13, 14}},
+	Functions: []byte("f"),
 }
 
 func TestManifestRoundTrip(t *testing.T) {

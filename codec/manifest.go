@@ -15,6 +15,8 @@ type Manifest struct {
 	Unpublished []ObjectName
 	// Trims are range removals that lie before Offset and were not finished.
 	Trims []Trim
+	// Functions are the function libraries, in the command engine's own encoding.
+	Functions []byte
 }
 
 // Keyspace is the rows that a database number stands for.
@@ -57,7 +59,8 @@ func AppendManifest(dst []byte, m *Manifest) []byte {
 		put(uint64(t.DB), uint64(t.From), uint64(t.To), uint64(len(t.Name)))
 		dst = append(dst, t.Name...)
 	}
-	return dst
+	put(uint64(len(m.Functions)))
+	return append(dst, m.Functions...)
 }
 
 // DecodeManifest is the inverse of AppendManifest. The result does not alias data.
@@ -78,5 +81,6 @@ func DecodeManifest(data []byte) (*Manifest, error) {
 		t.Name = append([]byte{}, d.take(d.uvarint())...)
 		m.Trims = append(m.Trims, t)
 	}
+	m.Functions = append(m.Functions, d.take(d.uvarint())...)
 	return m, d.finish()
 }

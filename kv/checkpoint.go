@@ -200,6 +200,7 @@ func (s *Store) cut() *checkpoint {
 // manifest needs the gate alone, and the lock on pending.
 func (s *Store) manifest() *codec.Manifest {
 	m := &codec.Manifest{History: s.history, Seed: s.memberSeed, NextSpace: s.nextSpace, NextObject: s.nextObject.Load()}
+	m.Functions = *s.functions.Load()
 	m.Offset, m.Selected = s.journal.Position()
 	for _, k := range s.keyspaces() {
 		m.Databases = append(m.Databases, codec.Keyspace{ID: k.id, Keys: k.keys.Load(), Expiring: k.expiring.Load()})
@@ -238,7 +239,7 @@ func (s *Store) save() error {
 	s.committed.Store(c.epoch)
 
 	for i := range s.stripes {
-		s.withStripe(0, i, func(st *stripe) { st.frozen = dirtyList{} })
+		s.withStripe(i, func(st *stripe) { st.frozen = dirtyList{} })
 	}
 	s.listing.dropFrozen()
 	for _, changes := range c.objects {

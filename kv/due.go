@@ -51,7 +51,7 @@ func (s *Store) Due(limit int) (due []DueKey, more bool, err error) {
 			return due, true, err
 		}
 		c.stripe = (c.stripe + 1) % len(s.stripes)
-		s.withStripe(0, c.stripe, func(st *stripe) {
+		s.withStripe(c.stripe, func(st *stripe) {
 			due = s.dueInList(st, &st.frozen, now, due)
 			due = s.dueInList(st, &st.dirty, now, due)
 		})

@@ -11,7 +11,7 @@ import (
 //
 // Commands turn the clock themselves, before they take their locks, so it cannot fall behind them.
 type evictor struct {
-	mu      sync.Mutex
+	mu      sync.Mutex // after the gate, and before a stripe
 	stripe  int
 	objects []*object // of the stripe's shard, that the hand has yet to pass
 
@@ -46,6 +46,13 @@ func (w *sweep) spare(epoch uint32, used *uint8) bool {
 
 // makeRoom brings the hot tier under its limit, and reports whether it is near enough.
 func (s *Store) makeRoom(gate int) bool {
+	s.gate[gate].RLock()
+	defer s.gate[gate].RUnlock()
+	return s.evictSome()
+}
+
+// evictSome is makeRoom for a caller that holds the gate, and no stripe or object.
+func (s *Store) evictSome() bool {
 	m, ev := &s.meter, &s.evictor
 	limit := m.limit.Load()
 	near := func() bool { return m.hot.Load() <= limit+limit/16 }
@@ -69,28 +76,30 @@ func (s *Store) makeRoom(gate int) bool {
 			ev.stuckAt, ev.stuckHot = committed, m.hot.Load()
 			break
 		}
-		s.turnClock(gate, &w)
+		s.turnClock(&w)
 	}
 	return near()
 }
 
 // Evict drops from memory all that has been checkpointed. It must not be called inside Run.
 func (s *Store) Evict() {
+	s.gate[0].RLock()
+	defer s.gate[0].RUnlock()
 	s.evictor.mu.Lock()
 	defer s.evictor.mu.Unlock()
 	w := sweep{committed: s.committed.Load(), force: true}
 	// Twice, since the hand may have stopped in the middle of an object.
 	for range 2 * (len(s.stripes) + 1) {
-		s.turnClock(0, &w)
+		s.turnClock(&w)
 	}
 }
 
 // turnClock moves the hand past a stripe and its shard of objects, or until enough is free.
-func (s *Store) turnClock(gate int, w *sweep) {
+func (s *Store) turnClock(w *sweep) {
 	ev, before := &s.evictor, w.freed
 	if len(ev.objects) == 0 {
 		ev.stripe = (ev.stripe + 1) % len(s.stripes)
-		s.withStripe(gate, ev.stripe, func(st *stripe) { s.sweepStripe(st, w) })
+		s.sweepStripe(&s.stripes[ev.stripe], w)
 		shard := &s.objects[ev.stripe]
 		shard.mu.Lock()
 		if len(shard.objects) > 0 {
@@ -105,9 +114,9 @@ func (s *Store) turnClock(gate int, w *sweep) {
 }
 
 // withStripe uses a stripe from outside a transaction.
-func (s *Store) withStripe(gate, i int, use func(*stripe)) {
-	s.gate[gate].RLock()
-	defer s.gate[gate].RUnlock()
+func (s *Store) withStripe(i int, use func(*stripe)) {
+	s.gate[0].RLock()
+	defer s.gate[0].RUnlock()
 	st := &s.stripes[i]
 	st.mu.Lock()
 	defer st.mu.Unlock()
@@ -115,6 +124,8 @@ func (s *Store) withStripe(gate, i int, use func(*stripe)) {
 }
 
 func (s *Store) sweepStripe(st *stripe, w *sweep) {
+	st.mu.Lock()
+	defer st.mu.Unlock()
 	marked := uint32(0)
 	for i := 0; i < len(st.cells); {
 		c := &st.cells[i]

@@ -81,7 +81,7 @@ func (h Hash) expireFields() {
 		if len(fields) == 0 {
 			command = nil
 		}
-		tx.housekeep(r.db, command, func() {
+		r.lapse(command, true, func() {
 			if h.Delete(fields...); h.Exists() {
 				h.setDue(next)
 			}

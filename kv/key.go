@@ -83,7 +83,7 @@ func (k Key) MoveTo(dst Key) {
 		if from.large() {
 			from.tx.store.setUnpublished(codec.ObjectName{Space: from.space.id, Object: from.handle().Object}, to.private)
 			if to.obj, from.obj = from.obj, nil; to.obj != nil {
-				to.obj.scratch = to.private
+				to.obj.owner = to
 			}
 		}
 		from.write(0, NoDeadline, nil)

@@ -69,6 +69,9 @@ func (s *Store) Size(db int) (keys, expiring int64) {
 // Flush empties a database, in the same time for any size. It needs Write and Alone.
 func (tx *Tx) Flush(db int) {
 	s := tx.store
+	if tx.observer != nil {
+		tx.observer.Flushing(tx, db)
+	}
 	if old := s.keyspaces()[db]; old.keys.Load() > 0 {
 		if s.nextSpace == math.MaxUint32 {
 			must(errors.New("the store has used up its four billion flushes"))
@@ -84,6 +87,9 @@ func (tx *Tx) Flush(db int) {
 
 // Swap exchanges two databases. It needs Write and Alone.
 func (tx *Tx) Swap(a, b int) {
+	if tx.observer != nil {
+		tx.observer.Swapping(tx, a, b)
+	}
 	spaces := slices.Clone(tx.store.keyspaces())
 	spaces[a], spaces[b] = spaces[b], spaces[a]
 	tx.store.spaces.Store(&spaces)

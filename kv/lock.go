@@ -160,22 +160,26 @@ func (tx *Tx) letGo() {
 	if !tx.locked {
 		return
 	}
-	for _, r := range tx.refs {
-		if r.private && r.large() && (r.obj == nil || r.obj.view == nil) {
-			r.clear()
-		}
-	}
+	tx.dropScratch()
 	if tx.reserved {
 		tx.unreserve()
 	}
 	tx.unlock()
 }
 
+func (tx *Tx) dropScratch() {
+	for _, r := range tx.refs {
+		if r.private && r.large() {
+			r.clear()
+		}
+	}
+}
+
 // spend counts effort, and lets checkpoints and eviction pass if there has been much of it.
-// That is possible only while the command has no change that the journal lacks.
+// That is possible only while the command has no change that the journal lacks, and outside a Batch.
 func (tx *Tx) spend(effort int) {
 	tx.effort += effort
-	if tx.effort < tx.store.layout.burstEffort || tx.changed || !tx.locked {
+	if tx.effort < tx.store.layout.burstEffort || tx.changed || tx.batching || !tx.locked {
 		return
 	}
 	if tx.mode&Write != 0 {

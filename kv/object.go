@@ -21,6 +21,7 @@ type object struct {
 	mu      sync.Mutex
 	store   *Store
 	tx      *Tx   // that holds mu
+	owner   *ref  // of that transaction
 	view    *view // set if this is a private, frozen copy
 	changes *objectChanges
 	name    codec.ObjectName
@@ -30,7 +31,6 @@ type object struct {
 	kind    Kind
 	used    uint8
 	hand    uint8 // the tree in which eviction goes on
-	scratch bool  // no key names it, so changing it changes nothing yet
 	gone    bool  // evicted or deleted
 }
 

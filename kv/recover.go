@@ -32,6 +32,7 @@ func (s *Store) loadManifest() error {
 
 	s.history, s.memberSeed, s.nextSpace = m.History, m.Seed, m.NextSpace
 	s.nextObject.Store(m.NextObject)
+	s.functions.Store(&m.Functions)
 	s.loadKeyspaces(m.Databases)
 	for _, name := range m.Unpublished {
 		s.deleteObject(name)
@@ -71,7 +72,8 @@ func (s *Store) readManifest() (m *codec.Manifest, err error) {
 }
 
 // Recover brings the store up to the end of its journal. It hands apply each command past the last
-// checkpoint, as RESP and starting with a SELECT, to be run on a NewReplayTx. An error stops it.
+// checkpoint, as RESP and starting with a SELECT but with no MULTI or EXEC,
+// to be run on a NewReplayTx. An error stops it.
 func (s *Store) Recover(apply func(command []byte) error) error {
 	if err := s.resumeTrims(); err != nil {
 		return err
@@ -79,6 +81,10 @@ func (s *Store) Recover(apply func(command []byte) error) error {
 	offset, selected := s.journal.Position()
 	pendingSelect := journal.AppendSelect(nil, selected)
 	err := s.journal.Recover(offset, selected, func(command []byte, end int64) error {
+		// A frame is whole or absent, and a checkpoint in the middle of one leaves the rest to replay.
+		if journal.IsBracket(command) {
+			return nil
+		}
 		if pendingSelect != nil {
 			if err := apply(pendingSelect); err != nil {
 				return err

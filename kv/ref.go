@@ -2,6 +2,7 @@ package kv
 
 import (
 	"github.com/cairndb/cairn/codec"
+	"github.com/cairndb/cairn/kv/journal"
 )
 
 // ref is a transaction's hold on one key. Every change to a key's entry goes through it.
@@ -18,6 +19,16 @@ type ref struct {
 	obj   *object // locked, or a view; nil until needed
 	// private is set if e is in no stripe: the key is scratch, or a frozen copy.
 	private bool
+
+	before            Kind // when it was opened
+	changed, replaced bool
+}
+
+// touch notes that the command is changing the key.
+func (r *ref) touch() {
+	if !r.private {
+		r.changed, r.tx.changed = true, true
+	}
 }
 
 // open loads the key, and expires what is due in it.
@@ -35,6 +46,7 @@ func (r *ref) open() {
 	if due := r.e.due(); due != 0 && !tx.replay && due < tx.Now() {
 		r.expire()
 	}
+	r.before = r.e.kind()
 }
 
 // read fetches the key's row into the hot tier.
@@ -56,8 +68,31 @@ func (r *ref) expire() {
 		Hash{Key{r}}.expireFields()
 		return
 	}
-	r.tx.housekeep(r.db, [][]byte{[]byte("DEL"), r.name}, r.clear)
 	r.tx.store.expiredKeys.Add(1)
+	r.lapse([][]byte{[]byte("DEL"), r.name}, false, r.clear)
+}
+
+// lapse makes a change that is time's and not the command's, and journals it at once as command.
+// A nil command is for a change that nobody can see.
+func (r *ref) lapse(command [][]byte, fields bool, change func()) {
+	tx := r.tx
+	changed := tx.changed
+	change()
+	tx.changed, r.changed = changed, false
+	if command == nil {
+		return
+	}
+	var record journal.Record
+	record.Add(command, nil)
+	flush := tx.append(r.db, &record)
+	tx.use.work += readWork
+	if tx.observer != nil {
+		tx.observer.Expired(tx, r.db, r.name, fields, r.e.kind() == KindNone)
+		tx.journaled()
+	}
+	if flush {
+		tx.store.journal.Flush()
+	}
 }
 
 // release unlocks the key's object, and remembers a miss so that the next one reads no disk.
@@ -93,7 +128,7 @@ func (r *ref) edit(size int) *entry {
 	}
 
 	tx, s := r.tx, r.tx.store
-	tx.changed = true
+	r.touch()
 	first := e.epoch != s.epoch
 	if !first && fits {
 		return e
@@ -170,6 +205,7 @@ func (r *ref) replace(form codec.Form, deadline int64, value []byte) {
 		}
 		o.drop()
 	}
+	r.replaced = form != 0
 	r.write(form, deadline, value)
 }
 
@@ -204,7 +240,7 @@ func (r *ref) handle() codec.Handle { return codec.DecodeHandle(r.e.payload()) }
 func (r *ref) object() *object {
 	if r.obj == nil {
 		r.obj = r.tx.lockObject(codec.ObjectName{Space: r.space.id, Object: r.handle().Object}, r.e.kind())
-		r.obj.scratch = r.private
+		r.obj.owner = r
 	}
 	return r.obj
 }

@@ -81,6 +81,8 @@ type Store struct {
 	stripes    []stripe
 	objects    []objectShard
 	spaces     atomic.Pointer[[]*keyspace]
+	functions  atomic.Pointer[[]byte]
+	observer   Observer
 
 	// epoch numbers the changes since the last cut. It and nextSpace are guarded by the gate.
 	epoch     uint32

@@ -186,9 +186,8 @@ func (s String) WriteAt(data []byte, off int) {
 	if h.Length != end {
 		h.Length = end
 		codec.AppendHandle(r.splice(0, codec.MaxHandleSize, codec.MaxHandleSize)[:0], h)
-	} else if !r.private {
-		r.tx.changed = true // Even if only zeros fell into a gap.
 	}
+	r.touch() // Even if only zeros fell into a gap.
 }
 
 func (s String) writeChunks(data []byte, off int) {

@@ -62,9 +62,7 @@ func (t *tree) enlist(n *node) {
 
 // editPath readies every node of p for a change that adds so many rows and bytes.
 func (t *tree) editPath(p *path, count, size int64) {
-	if !t.obj.scratch {
-		t.obj.tx.changed = true
-	}
+	t.obj.owner.touch()
 	for level := t.root.level; level > 0; level-- {
 		n := p.nodes[level]
 		t.edit(n)

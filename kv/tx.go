@@ -33,11 +33,15 @@ const (
 
 // Tx runs one session's commands, one at a time.
 type Tx struct {
-	store  *Store
-	sink   Sink
-	gate   int // its shard of the gate
-	db     int
-	replay bool
+	store    *Store
+	sink     Sink
+	gate     int // its shard of the gate
+	db       int
+	replay   bool
+	observer Observer
+
+	batching bool
+	batch    journal.Record
 
 	// The rest describes the running command.
 	mode     Mode
@@ -71,7 +75,7 @@ const fewKeys = 8
 
 // NewTx returns a session's transaction. With a nil sink, replies never stream.
 func (s *Store) NewTx(sink Sink) *Tx {
-	return &Tx{store: s, sink: sink, gate: int(s.sessions.Add(1) % gateShards)}
+	return &Tx{store: s, sink: sink, observer: s.observer, gate: int(s.sessions.Add(1) % gateShards)}
 }
 
 // NewReplayTx returns the transaction for Recover's commands. It expires and journals nothing.
@@ -218,7 +222,10 @@ func (tx *Tx) scratchIn(db int) Key {
 // Journal records a command in place of the one that was sent, and may be called again for more.
 // It is for whatever would not repeat exactly in replay, such as a relative time or a random pick.
 func (tx *Tx) Journal(args ...[]byte) {
-	if !tx.replay {
+	switch {
+	case tx.batching:
+		tx.record.Add(args, nil)
+	case !tx.replay:
 		tx.record.Add(args, tx.command)
 	}
 }
@@ -226,17 +233,24 @@ func (tx *Tx) Journal(args ...[]byte) {
 // Run locks the declared keys and runs body. If that changed anything, it journals command, or what
 // Journal was given. It returns body's error, ErrDiskFull, a *StorageError or the sink's error.
 func (tx *Tx) Run(mode Mode, command [][]byte, body func() error) (err error) {
+	if tx.batching {
+		return tx.runNested(mode, command, body)
+	}
 	tx.mode, tx.command = mode, command
 	defer tx.end(&err)
-	if mode&Grow != 0 && !tx.replay && tx.store.diskFull.Load() {
-		return ErrDiskFull
-	}
-	tx.admit(mode&Write != 0)
-	tx.lock()
+	tx.begin()
 	if mode&Write != 0 && len(tx.refs) > 1 {
 		tx.openAll()
 	}
 	return body()
+}
+
+func (tx *Tx) begin() {
+	if tx.mode&Grow != 0 && !tx.replay && tx.store.diskFull.Load() {
+		panic(unwind{ErrDiskFull})
+	}
+	tx.admit(tx.mode&Write != 0)
+	tx.lock()
 }
 
 // openAll opens the declared keys, so that no later use of one can fail.
@@ -248,26 +262,36 @@ func (tx *Tx) openAll() {
 	}
 }
 
-// end finishes a command, however its body ended.
+// end finishes a command or a Batch, however its body ended.
 func (tx *Tx) end(err *error) {
 	defer tx.reset()
-	if r := recover(); r != nil {
-		failure, expected := r.(unwind)
-		if !expected {
-			failure.err = fmt.Errorf("%v\n%s", r, debug.Stack())
-		}
-		if tx.locked && (tx.changed || tx.committed) {
-			tx.store.fatal(fmt.Errorf("a command failed after it had changed data: %w", failure.err))
-		}
-		if !expected {
-			panic(r)
-		}
-		if storage, ok := errors.AsType[*StorageError](failure.err); ok {
-			storage.Committed = tx.committed
-		}
-		*err = failure.err
+	tx.settleFailure(recover(), err)
+	if tx.batching {
+		tx.commitBatch()
+	} else {
+		tx.commit()
 	}
-	tx.commit()
+}
+
+// settleFailure turns what unwound a body into its error, provided that nothing is left half done.
+func (tx *Tx) settleFailure(recovered any, err *error) {
+	if recovered == nil {
+		return
+	}
+	failure, expected := recovered.(unwind)
+	if !expected {
+		failure.err = fmt.Errorf("%v\n%s", recovered, debug.Stack())
+	}
+	if tx.locked && (tx.changed || tx.committed || !expected && !tx.batch.Empty()) {
+		tx.store.fatal(fmt.Errorf("a command failed after it had changed data: %w", failure.err))
+	}
+	if !expected {
+		panic(recovered)
+	}
+	if storage, ok := errors.AsType[*StorageError](failure.err); ok {
+		storage.Committed = tx.committed
+	}
+	*err = failure.err
 }
 
 // commit journals the command, if it has changed anything and is not in the journal yet.
@@ -277,61 +301,72 @@ func (tx *Tx) commit() {
 	}
 	tx.changed = false
 	tx.use.work += 1 + int64(tx.effort/effortPerWork)
-	switch {
-	case tx.committed:
-	case tx.replay:
-		tx.store.replayed(tx.db)
-	default:
-		if tx.record.Empty() {
-			tx.Journal(tx.command...)
-		}
-		tx.mustFlush = tx.store.journal.Append(tx.db, &tx.record)
-	}
-	tx.committed = true
-}
-
-// housekeep makes a change that is not the command's own, such as an expiry, and journals it at
-// once, unless command is nil.
-func (tx *Tx) housekeep(db int, command [][]byte, change func()) {
-	changed := tx.changed
-	change()
-	tx.changed = changed
-	if command == nil {
+	if tx.committed {
 		return
 	}
-	var record journal.Record
-	record.Add(command, nil)
-	if tx.store.journal.Append(db, &record) {
-		tx.store.journal.Flush()
+	tx.committed = true
+	if tx.replay {
+		tx.store.replayed(tx.db)
+		return
 	}
-	tx.use.work += readWork
+	if tx.record.Empty() {
+		tx.Journal(tx.command...)
+	}
+	tx.mustFlush = tx.append(tx.db, &tx.record)
+	if tx.observer != nil {
+		tx.observer.Changed(tx)
+		tx.journaled()
+	}
+}
+
+// append adds a record to the journal or to the Batch, and reports whether the journal needs a Flush.
+func (tx *Tx) append(db int, record *journal.Record) bool {
+	if tx.batching {
+		tx.batch.Extend(db, record)
+		return false
+	}
+	return tx.store.journal.Append(db, record)
 }
 
 // reset releases everything, and readies the transaction for the next command.
 func (tx *Tx) reset() {
 	tx.letGo()
+	tx.resetCommand()
+	tx.batch.Reset()
+	tx.now, tx.batching = 0, false
+	if cap(tx.stripes) > maxIdleRefs {
+		tx.stripes = nil
+	}
+	if tx.mustFlush {
+		tx.mustFlush = false
+		tx.store.journal.Flush()
+	}
+}
+
+func (tx *Tx) resetCommand() {
 	for _, v := range tx.views {
 		v.close()
 	}
-	for _, r := range tx.refs {
-		*r = ref{}
-	}
-	const maxIdleRefs = 128
-	tx.refs, tx.views = tx.refs[:0], nil
-	if cap(tx.refs) > maxIdleRefs {
-		tx.refs, tx.byHash, tx.stripes = nil, nil, nil
-	} else if len(tx.byHash) > 0 {
-		clear(tx.byHash)
-	}
+	tx.forgetRefs()
 	const maxIdleBuffer = 4 << 10
 	if cap(tx.keyBuf)+cap(tx.other)+cap(tx.valueBuf) > maxIdleBuffer {
 		tx.keyBuf, tx.other, tx.valueBuf = nil, nil, nil
 	}
 	tx.record.Reset()
-	tx.command, tx.now, tx.effort, tx.pinned = nil, 0, 0, 0
+	tx.command, tx.views, tx.effort, tx.pinned = nil, nil, 0, 0
 	tx.changed, tx.committed = false, false
-	if tx.mustFlush {
-		tx.mustFlush = false
-		tx.store.journal.Flush()
+}
+
+const maxIdleRefs = 128
+
+func (tx *Tx) forgetRefs() {
+	for _, r := range tx.refs {
+		*r = ref{}
+	}
+	tx.refs = tx.refs[:0]
+	if cap(tx.refs) > maxIdleRefs {
+		tx.refs, tx.byHash = nil, nil
+	} else if len(tx.byHash) > 0 {
+		clear(tx.byHash)
 	}
 }

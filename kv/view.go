@@ -98,7 +98,7 @@ func (tx *Tx) pause(effort int) {
 		return
 	}
 	if tx.locked {
-		if tx.mode&Write != 0 || tx.pinned > 0 {
+		if tx.mode&Write != 0 || tx.pinned > 0 || tx.batching {
 			tx.spend(effort)
 			return
 		}
@@ -130,7 +130,10 @@ func (r *ref) frozen() *ref {
 }
 
 // finish commits the command and releases its keys, so that only frozen keys are left to read.
+// A Batch keeps its locks.
 func (tx *Tx) finish() {
 	tx.commit()
-	tx.letGo()
+	if !tx.batching {
+		tx.letGo()
+	}
 }

@@ -88,6 +88,13 @@ func (j *Journal) Append(db int, r *Record) (flush bool) {
 		j.buf = AppendSelect(j.buf, db)
 		j.selected, size = db, size+len(j.buf)-before
 	}
+	if r.extended {
+		j.selected = r.lastDB
+	}
+	if r.commands > 1 {
+		j.buf, r.buf = append(j.buf, multi...), append(r.buf, exec...)
+		size += len(multi) + len(exec)
+	}
 	from := 0
 	for _, b := range r.borrowed {
 		j.pending = append(j.pending, append(j.buf, r.buf[from:b.at]...), b.arg)

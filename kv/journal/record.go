@@ -16,6 +16,10 @@ const (
 type Record struct {
 	buf      []byte
 	borrowed []borrowedArg
+	commands int
+	// If Extend made it: the databases of its first and last commands.
+	extended        bool
+	firstDB, lastDB int
 }
 
 // borrowedArg is an argument whose bytes belong at buf[at].
@@ -41,14 +45,39 @@ func (r *Record) Add(args, lasting [][]byte) {
 		buf = append(buf, '\r', '\n')
 	}
 	r.buf = buf
+	r.commands++
 }
+
+// Extend moves to r the commands of another record, which act on database db and borrow nothing.
+func (r *Record) Extend(db int, other *Record) {
+	if !r.extended {
+		r.extended, r.firstDB = true, db
+	} else if db != r.lastDB {
+		r.buf = AppendSelect(r.buf, db)
+	}
+	r.buf, r.lastDB = append(r.buf, other.buf...), db
+	r.commands += other.commands
+	other.Reset()
+}
+
+// DB is the database that an extended record starts in.
+func (r *Record) DB() int { return r.firstDB }
+
+// Several commands stand between these, so that a replica applies them as one.
+const (
+	multi = "*1\r\n$5\r\nMULTI\r\n"
+	exec  = "*1\r\n$4\r\nEXEC\r\n"
+)
+
+// IsBracket reports whether a command is the MULTI or EXEC around a transaction.
+func IsBracket(command []byte) bool { return string(command) == multi || string(command) == exec }
 
 // Empty reports whether the record holds no command.
 func (r *Record) Empty() bool { return len(r.buf) == 0 }
 
 // Reset empties the record.
 func (r *Record) Reset() {
-	r.buf, r.borrowed = r.buf[:0], nil
+	*r = Record{buf: r.buf[:0]}
 	if cap(r.buf) > maxIdleCapacity {
 		r.buf = nil
 	}
