@@ -90,10 +90,15 @@ func debugCommand(s *Session, args Args, out *Reply) error {
 	return Error(fmt.Sprintf("ERR unknown subcommand or wrong number of arguments for '%s'. Try DEBUG HELP.", excerpt(args[1], maxExcerptBytes)))
 }
 
-func debugCheckpoint(s *Session, _ Args, _ *Reply) error { return s.server.store.Checkpoint() }
+func debugCheckpoint(s *Session, _ Args, _ *Reply) error {
+	if s.nested() {
+		return errNoMulti // A checkpoint waits for the transaction to end.
+	}
+	return s.server.store.Checkpoint()
+}
 
-func debugEvict(s *Session, _ Args, _ *Reply) error {
-	if err := s.server.store.Checkpoint(); err != nil {
+func debugEvict(s *Session, args Args, out *Reply) error {
+	if err := debugCheckpoint(s, args, out); err != nil {
 		return err
 	}
 	s.server.store.Evict()

@@ -25,6 +25,7 @@ var _ = register(Spec{Name: "client", Arity: -2, Summary: "Inspect and manage co
 	{Name: "kill", Arity: -3, Flags: Admin | clientFlags, ACL: aclConnection,
 		Usage:   "<ip:port> | (ID|ADDR|LADDR|TYPE|USER|MAXAGE|SKIPME) <value> ...",
 		Summary: "Close the connections that match.", Session: clientKill},
+	clientUnblockSpec,
 	{Name: "unpause", Arity: 2, Flags: Admin | clientFlags, ACL: aclConnection,
 		Summary: "Make sure that no client is paused.", Differences: "There is no CLIENT PAUSE, so none ever is.", Session: clientUnpause},
 }})

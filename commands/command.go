@@ -217,7 +217,7 @@ func (c *command) group() string {
 	if len(c.Subcommands) > 0 {
 		acl |= c.Subcommands[0].ACL
 	}
-	switch types := bitNames(acl&^(aclKeyspace|aclRead|aclWrite|aclAdmin|aclDangerous), categoryNames); {
+	switch types := bitNames(acl&^(aclKeyspace|aclRead|aclWrite|aclAdmin|aclDangerous|aclBlocking), categoryNames); {
 	case len(types) == 1 && acl&aclSortedSet != 0:
 		return "sorted-set"
 	case len(types) == 1:

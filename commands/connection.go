@@ -9,17 +9,17 @@ import (
 const handshakeFlags = NoScript | Loading | Stale | Fast | NoAuth | AllowBusy
 
 var (
-	_ = register(Spec{Name: "ping", Arity: -1, Flags: Fast, ACL: aclConnection,
+	_ = register(Spec{Name: "ping", Arity: -1, Flags: Fast | keyless, ACL: aclConnection,
 		Summary: "Answer PONG, or the given message.", Session: ping})
-	_ = register(Spec{Name: "echo", Arity: 2, Flags: Loading | Stale | Fast, ACL: aclConnection,
+	_ = register(Spec{Name: "echo", Arity: 2, Flags: Loading | Stale | Fast | keyless, ACL: aclConnection,
 		Summary: "Answer with the given message.", Session: echo})
 	_ = register(Spec{Name: "auth", Arity: -2, Flags: handshakeFlags, ACL: aclConnection,
 		Summary: "Give the password.", Differences: "The only user is `default`.", Session: auth})
 	_ = register(Spec{Name: "hello", Arity: -1, Flags: handshakeFlags, ACL: aclConnection,
 		Summary: "Choose the protocol version, and describe the server.", Differences: "The list of modules is empty.", Session: hello})
-	_ = register(Spec{Name: "quit", Arity: -1, Flags: handshakeFlags, ACL: aclConnection,
+	_ = register(Spec{Name: "quit", Arity: -1, Flags: handshakeFlags | unqueued, ACL: aclConnection,
 		Summary: "Close the connection.", Session: quit})
-	_ = register(Spec{Name: "reset", Arity: 1, Flags: handshakeFlags, ACL: aclConnection,
+	_ = register(Spec{Name: "reset", Arity: 1, Flags: handshakeFlags | unqueued, ACL: aclConnection,
 		Summary: "Return the connection to the state in which it began.", Session: resetCommand})
 )
 
@@ -107,7 +107,7 @@ func hello(s *Session, args Args, out *Reply) error {
 		s.setName(string(args[nameAt]))
 	}
 
-	out.SetProtocol(int(protocol))
+	s.setProtocol(int(protocol))
 	out.Map(7)
 	writeTextField(out, "server", "redis")
 	writeTextField(out, "version", RedisVersion)
@@ -118,6 +118,11 @@ func hello(s *Session, args Args, out *Reply) error {
 	out.BulkString("modules")
 	out.Array(0)
 	return nil
+}
+
+func (s *Session) setProtocol(version int) {
+	s.out.SetProtocol(version)
+	s.resp3.Store(version == 3)
 }
 
 func writeTextField(out *Reply, name, value string) {
@@ -137,10 +142,12 @@ func quit(s *Session, _ Args, out *Reply) error {
 }
 
 func resetCommand(s *Session, _ Args, out *Reply) error {
+	s.release()
+	s.collectPushes()
 	s.tx.Select(0)
 	s.setName("")
 	s.authenticated = s.settings.Values().RequirePass == ""
-	out.SetProtocol(2)
+	s.setProtocol(2)
 	out.Status("RESET")
 	return nil
 }

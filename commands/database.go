@@ -7,7 +7,7 @@ import (
 )
 
 var (
-	_ = register(Spec{Name: "select", Arity: 2, Flags: Loading | Stale | Fast, ACL: aclConnection,
+	_ = register(Spec{Name: "select", Arity: 2, Flags: Loading | Stale | Fast | keyless, ACL: aclConnection,
 		Summary: "Switch the connection to another database.", Session: selectCommand})
 	_ = register(Spec{Name: "dbsize", Arity: 1, Flags: ReadOnly | Fast, ACL: aclKeyspace,
 		Summary: "Count the keys in the current database.", Run: dbsize})

@@ -10,29 +10,32 @@ import (
 // maxKeptKeys bounds the list of key positions that a session keeps for its next command.
 const maxKeptKeys = 256
 
-// Do runs one command and appends its reply to those that Take returns. The
-// arguments, of which there is at least one, are not kept.
+// Do runs one command and appends its reply to those that Take returns, unless
+// it leaves the session Blocked. The arguments, of which there is at least one,
+// are not kept.
 func (s *Session) Do(args Args) {
 	s.beginReply()
 	c, err := s.admit(args)
 	s.lastCommand = c
-	if err != nil {
+	if err == nil {
+		err = s.admitNow(c, args)
+	}
+	switch {
+	case err != nil:
 		s.reject(c, args, err)
-		return
+	case s.multi.open && c.Flags&unqueued == 0:
+		s.enqueue(c, args)
+	default:
+		if err = s.call(c, args, &s.out); s.waiter.parked {
+			s.park()
+			return
+		} else if err != nil {
+			s.fail(err)
+		}
 	}
-
-	stats := &s.stats.commands[c.id]
-	if weight := stats.timingWeight(); weight == 0 {
-		err = s.execute(c, args)
-	} else {
-		start := time.Now()
-		err = s.execute(c, args)
-		stats.nanos.Add(weight * int64(time.Since(start)))
-	}
-	stats.calls.Add(1)
-	if err != nil {
-		stats.failed.Add(1)
-		s.fail(err)
+	s.endReply(c)
+	if len(s.ready) > 0 {
+		s.serveReady()
 	}
 }
 
@@ -49,6 +52,8 @@ func (s *Session) admit(args Args) (*command, error) {
 		return c, errDebugClosed
 	case c.Flags&NoAuth == 0 && s.needsAuth():
 		return c, errNoAuth
+	case c.Flags&NoMulti != 0 && s.multi.open:
+		return c, errNoMulti
 	}
 	return c, nil
 }
@@ -63,20 +68,70 @@ func (s *Session) reject(c *command, args Args, err error) {
 		s.closing = true
 		return
 	}
+	if c != nil && c.fullName == "exec" {
+		s.endMulti()
+		err = errExecRefused(err)
+	}
+	s.multi.spoiled = s.multi.open
 	s.fail(err)
 }
 
-func (s *Session) execute(c *command, args Args) error {
-	if c.Session != nil {
-		return c.Session(s, args, &s.out)
+// call runs an admitted command and counts it. EXEC and scripts use it too, for
+// the commands inside them. After an error, out is as it was.
+func (s *Session) call(c *command, args Args, out *Reply) (err error) {
+	stats, start := &s.stats.commands[c.id], out.Len()
+	if weight := stats.timingWeight(); weight == 0 {
+		err = s.execute(c, args, out)
+	} else {
+		began := time.Now()
+		err = s.execute(c, args, out)
+		stats.nanos.Add(weight * int64(time.Since(began)))
 	}
+	if s.waiter.parked {
+		return nil // It is counted when the wait ends.
+	}
+	stats.calls.Add(1)
+	if err != nil {
+		stats.failed.Add(1)
+		out.Truncate(min(start, out.Len()))
+	}
+	return err
+}
+
+func (s *Session) execute(c *command, args Args, out *Reply) (err error) {
+	outer := s.invocation
+	s.invocation = invocation{c, args, out}
+	s.depth++
+	if c.Session != nil {
+		err = c.Session(s, args, out)
+	} else {
+		for err = s.transact(s.body); err == errYield; err = s.transact(s.body) {
+			s.serveReady()
+		}
+	}
+	s.depth--
+	s.invocation = outer
+	return err
+}
+
+// nested reports whether the running command was called by EXEC or a script.
+func (s *Session) nested() bool { return s.depth > 1 }
+
+// transact runs body with the running command's keys locked.
+func (s *Session) transact(body func() error) error {
+	c, args := s.running, s.args
 	s.keyPositions = c.Keys.appendPositions(s.keyPositions[:0], args)
 	for _, i := range s.keyPositions {
 		s.tx.Declare(args[i])
 	}
+	err := s.tx.Run(c.modeFor(args), args, body)
 	if len(s.keyPositions) > maxKeptKeys {
 		s.keyPositions = nil
 	}
+	return err
+}
+
+func (c *command) modeFor(args Args) kv.Mode {
 	mode := c.mode
 	if c.ModeFor != nil {
 		mode = c.ModeFor(args)
@@ -84,36 +139,86 @@ func (s *Session) execute(c *command, args Args) error {
 	if c.AloneIf != nil && c.AloneIf(args) {
 		mode |= kv.Alone
 	}
-	s.running, s.args = c, args
-	err := s.tx.Run(mode, args, s.body)
-	s.args = nil
+	return mode
+}
+
+// runHandler is the body of every command's transaction.
+func (s *Session) runHandler() error {
+	if s.server.blocking.anyReady() && !s.nested() {
+		for _, i := range s.keyPositions {
+			s.noticeReady(s.args[i])
+		}
+		if s.mustYield(s.running.modeFor(s.args)) {
+			return errYield
+		}
+	}
+	err := s.handle()
+	if w, ok := err.(*wait); ok {
+		s.block(w)
+		return nil
+	}
 	return err
 }
 
-// runHandler is the body of every transaction.
-func (s *Session) runHandler() error {
-	if s.running.Run != nil {
-		return s.running.Run(s.tx, s.args, &s.out)
+func (s *Session) handle() (err error) {
+	c, args := s.running, s.args
+	s.handling(c, args)
+	if c.Run != nil {
+		err = c.Run(s.tx, args, s.reply)
+	} else {
+		err = c.RunWith(s.settings.Values(), s.tx, args, s.reply)
 	}
-	return s.running.RunWith(s.settings.Values(), s.tx, s.args, &s.out)
+	s.handled(c, args, err)
+	return err
+}
+
+// atomically lets a Session handler call several commands as one transaction,
+// which holds the given keys. Inside another, it is part of that one.
+func (s *Session) atomically(mode kv.Mode, keys Args, body func() error) error {
+	if s.tx.InBatch() {
+		return body()
+	}
+	for {
+		for _, name := range keys {
+			s.tx.Declare(name)
+		}
+		err := s.tx.Batch(mode, func() error {
+			if s.server.blocking.anyReady() {
+				for _, name := range keys {
+					s.noticeReady(name)
+				}
+				if s.mustYield(mode) {
+					return errYield
+				}
+			}
+			return body()
+		})
+		if err != errYield {
+			return err
+		}
+		s.serveReady()
+	}
 }
 
 // fail replaces the current command's reply with err. If part of the reply has
 // left already, only closing the connection can tell the client.
 func (s *Session) fail(err error) {
 	s.out.Truncate(s.replyStart)
-	if failure, ok := errors.AsType[*kv.StorageError](err); ok {
-		s.server.Log.Error("a command could not read the store", "command", s.lastCommand.fullName, "error", failure)
-		s.replySent = s.replySent || failure.Committed // An error reply would say that nothing changed.
-	}
-	switch {
-	case s.replySent:
+	// If the command has taken effect, an error reply would say that it had not.
+	if failure := s.logStorageError(s.lastCommand, err); s.replySent || failure != nil && failure.Committed {
 		s.closing = true
-	case isClientError(err):
-		s.writeError(err.Error())
-	default:
-		s.writeError("ERR " + err.Error())
+	} else {
+		s.writeError(errorText(err))
 	}
+}
+
+// logStorageError returns the storage error in err, if there is one, and logs it.
+func (s *Session) logStorageError(c *command, err error) *kv.StorageError {
+	failure, ok := errors.AsType[*kv.StorageError](err)
+	if ok {
+		s.server.Log.Error("a command could not read the store", "command", c.fullName, "error", failure)
+	}
+	return failure
 }
 
 func (s *Session) writeError(message string) {

@@ -56,5 +56,13 @@ func isClientError(err error) bool {
 	return ok || errors.Is(err, kv.ErrWrongType) || errors.Is(err, kv.ErrDiskFull)
 }
 
+// errorText returns the error reply for err.
+func errorText(err error) string {
+	if isClientError(err) {
+		return err.Error()
+	}
+	return "ERR " + err.Error()
+}
+
 // wholeExcerpt is excerpt for the errors in which Redis repeats an argument of any length.
 func wholeExcerpt(arg []byte) []byte { return excerpt(arg, len(arg)) }

@@ -110,7 +110,13 @@ func infoServer(srv *Server, r *infoReport) {
 func infoClients(srv *Server, r *infoReport) {
 	r.number("connected_clients", int64(srv.countSessions()))
 	r.number("maxclients", srv.maxClients())
-	r.number("blocked_clients", 0)
+	r.number("blocked_clients", srv.blocking.clients.Load())
+	r.number("watching_clients", srv.watches.clients.Load())
+	watchedKeys, _ := srv.watches.countKeys()
+	r.number("total_watched_keys", watchedKeys)
+	blockingKeys, onNoKey := srv.blocking.countKeys()
+	r.number("total_blocking_keys", blockingKeys)
+	r.number("total_blocking_keys_on_nokey", onNoKey)
 }
 
 func infoMemory(srv *Server, r *infoReport) {

@@ -49,6 +49,9 @@ type Server struct {
 	runID    string
 	lastID   atomic.Int64
 
+	watches  watches
+	blocking blocking
+
 	configMu sync.Mutex // keeps the store's settings in step with the registry
 
 	sessionsMu sync.Mutex
@@ -65,12 +68,15 @@ func NewServer(store *kv.Store, registry *settings.Registry) *Server {
 	}
 	var runID [20]byte
 	_, _ = rand.Read(runID[:]) // It never fails.
-	return &Server{
+	srv := &Server{
 		Log: slog.New(slog.DiscardHandler), ClientCapacity: math.MaxInt64,
 		store: store, settings: registry, stats: newServerStats(),
 		started: time.Now(), runID: hex.EncodeToString(runID[:]),
 		sessions: map[int64]*Session{}, shutdown: make(chan struct{}),
 	}
+	srv.blocking.ready = map[*keyQueue]struct{}{}
+	store.SetObserver(&observer{server: srv})
+	return srv
 }
 
 // Shutdown asks whoever runs the server to stop it, as the SHUTDOWN command does.
@@ -80,7 +86,8 @@ func (srv *Server) Shutdown() { srv.shutdownOnce.Do(func() { close(srv.shutdown)
 func (srv *Server) ShuttingDown() <-chan struct{} { return srv.shutdown }
 
 // NewSession starts a session that no limit can refuse. With a nil link it
-// runs in-process: replies never stream, and Take returns them whole.
+// runs in-process: replies never stream, and Take returns them whole, and
+// commands never block.
 func (srv *Server) NewSession(link Link) *Session {
 	s := srv.newSession(link)
 	srv.sessionsMu.Lock()
@@ -120,6 +127,7 @@ func (srv *Server) newSession(link Link) *Session {
 	s.stats = &srv.stats.shards[s.id%statShards]
 	s.authenticated = srv.settings.Values().RequirePass == ""
 	s.profile.protocol = s.out.Protocol()
+	s.profile.queued = -1
 	s.body = s.runHandler
 	if link == nil {
 		s.tx = srv.store.NewTx(nil)
@@ -128,6 +136,7 @@ func (srv *Server) newSession(link Link) *Session {
 		s.tx = srv.store.NewTx(replySink{s})
 		s.remoteAddr, s.localAddr = link.Addrs()
 	}
+	s.tx.SetObserver(&observer{srv, s})
 	return s
 }
 
@@ -141,6 +150,13 @@ func (srv *Server) forget(s *Session) {
 	srv.sessionsMu.Lock()
 	defer srv.sessionsMu.Unlock()
 	delete(srv.sessions, s.id)
+}
+
+// findSession returns the open session with this id, or nil.
+func (srv *Server) findSession(id int64) *Session {
+	srv.sessionsMu.Lock()
+	defer srv.sessionsMu.Unlock()
+	return srv.sessions[id]
 }
 
 func (srv *Server) countSessions() int {
@@ -168,7 +184,7 @@ func (srv *Server) Recover() error {
 		return resp.EachCommand(commands, func(args [][]byte) error {
 			c, err := s.admit(args)
 			if err == nil {
-				err = s.execute(c, args)
+				err = s.execute(c, args, &s.out)
 			}
 			s.out.Truncate(0)
 			if err != nil {

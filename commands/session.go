@@ -5,6 +5,7 @@ import (
 	"net/netip"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/cairndb/cairn/commands/settings"
@@ -18,6 +19,11 @@ type Link interface {
 	Send(replies []byte) error
 	// Close drops the connection. Any goroutine may call it, and it does not wait.
 	Close()
+	// Wake asks the session's goroutine to Flush, and to Resume if it is Blocked.
+	// Any goroutine may call it, and it does not wait.
+	Wake()
+	// HungUp reports whether the client has left, without waiting. One other goroutine at a time may call it.
+	HungUp() bool
 	// Addrs returns the client's address and the server's.
 	Addrs() (remote, local string)
 }
@@ -39,14 +45,26 @@ type Session struct {
 	closing       bool
 	lastCommand   *command
 
-	out        resp.Writer
-	outMemory  *[]byte // out's place in replyBuffers; nil while the session rests
-	replyStart int     // where the current command's reply starts in out
-	replySent  bool    // part of that reply has gone to the client
+	out         resp.Writer
+	outMemory   *[]byte // out's place in replyBuffers; nil while the session rests
+	replyStart  int     // where the current command's reply starts in out
+	replySent   bool    // part of that reply has gone to the client
+	muted       bool    // replies are dropped
+	holdsPushes bool    // out has messages from the outbox
+
+	outbox     outbox
+	resp3      atomic.Bool // the protocol, for those who push
+	subscribed atomic.Bool
+
+	multi       multiState
+	watched     []watchedKey
+	watchBroken atomic.Bool
+	waiter      waiter
+	ready       []*keyQueue // that it must serve before it goes on
 
 	// The current command, kept here so that running one allocates nothing.
-	running      *command
-	args         Args
+	invocation
+	depth        int // how many commands are running, one inside another
 	keyPositions []int
 	body         func() error
 
@@ -54,11 +72,20 @@ type Session struct {
 	profile   clientProfile
 }
 
+// invocation is a command that is running.
+type invocation struct {
+	running *command
+	args    Args
+	reply   *Reply
+}
+
 // clientProfile is what other sessions can see of a session. It is brought up
 // to date once for each batch of replies, not for each command.
 type clientProfile struct {
 	name, libName, libVersion string
 	db, protocol              int
+	queued, watched           int // queued is -1 outside MULTI
+	queuedBytes               int64
 	lastCommand               *command
 	activeAfter               time.Duration // since the session was created
 }
@@ -76,7 +103,13 @@ var replyBuffers = sync.Pool{New: func() any { return new([]byte) }}
 
 // Close ends the session.
 func (s *Session) Close() {
+	if s.Blocked() {
+		s.GiveUp()
+		s.Resume()
+	}
 	s.closing = true
+	s.release()
+	s.outbox.close()
 	s.server.forget(s)
 }
 
@@ -84,12 +117,37 @@ func (s *Session) Close() {
 // far are sent. No further command may be run.
 func (s *Session) Closing() bool { return s.closing }
 
-// Buffered returns the size of the replies that Take would return.
+// Buffered returns the size of the replies so far.
 func (s *Session) Buffered() int { return s.out.Len() }
 
-// Take returns the replies so far and forgets them. By then the journal holds
-// everything that they reveal. They are valid until the session is next used.
+// Take returns the replies and pushed messages so far, and forgets them. By then
+// the journal holds everything that they reveal. They are valid until the
+// session is next used.
 func (s *Session) Take() []byte {
+	s.collectPushes()
+	s.pushesSent()
+	return s.take()
+}
+
+// Flush sends what Take would return. It must not be called inside a reply.
+func (s *Session) Flush() error {
+	if s.collectPushes(); s.out.Len() == 0 {
+		s.publishProfile()
+		return nil
+	}
+	return s.flush()
+}
+
+// flush sends all that has been written.
+func (s *Session) flush() error {
+	if s.link == nil {
+		return nil
+	}
+	defer s.pushesSent()
+	return s.link.Send(s.take())
+}
+
+func (s *Session) take() []byte {
 	s.server.store.Settle()
 	s.publishProfile()
 	replies := s.out.Bytes()
@@ -107,11 +165,16 @@ func (s *Session) Rest() {
 	if s.outMemory == nil || s.out.Len() > 0 {
 		return
 	}
-	if *s.outMemory = s.out.Bytes(); cap(*s.outMemory) <= maxPooledReplyBytes {
-		replyBuffers.Put(s.outMemory)
-	}
+	*s.outMemory = s.out.Bytes()
+	recycleBuffer(s.outMemory)
 	s.outMemory = nil
 	s.out.Reset(nil)
+}
+
+func recycleBuffer(buffer *[]byte) {
+	if cap(*buffer) <= maxPooledReplyBytes {
+		replyBuffers.Put(buffer)
+	}
 }
 
 // Limits returns what the client's next command may hold.
@@ -120,7 +183,7 @@ func (s *Session) Limits() resp.Limits {
 	if s.needsAuth() {
 		return resp.Limits{BulkBytes: conf.ProtoMaxBulkLen, RequestBytes: maxGuestRequestBytes, Guest: true}
 	}
-	return resp.Limits{BulkBytes: conf.ProtoMaxBulkLen, RequestBytes: conf.ClientQueryBufferLimit}
+	return resp.Limits{BulkBytes: conf.ProtoMaxBulkLen, RequestBytes: conf.ClientQueryBufferLimit - s.multi.bytes}
 }
 
 // CountInput adds n bytes from the client to the server's statistics.
@@ -139,19 +202,35 @@ func (s *Session) Refuse(err error) {
 }
 
 func (s *Session) beginReply() {
+	s.collectPushes()
+	s.startReply()
+}
+
+func (s *Session) startReply() {
+	s.borrowBuffer()
+	s.replyStart, s.replySent = s.out.Len(), false
+}
+
+func (s *Session) endReply(c *command) {
+	if s.muted {
+		s.out.Truncate(s.replyStart)
+	}
+	s.finished(c)
+}
+
+func (s *Session) borrowBuffer() {
 	if s.outMemory == nil {
 		s.outMemory = replyBuffers.Get().(*[]byte)
 		s.out.Reset(*s.outMemory)
 		*s.outMemory = nil
 	}
-	s.replyStart, s.replySent = s.out.Len(), false
 }
 
 // echoBulk replies with one of the command's own arguments, and sends a long
 // one in pieces so that it is not held twice.
 func (s *Session) echoBulk(arg []byte) error {
-	if s.link == nil || len(arg) <= streamBytes {
-		s.out.Bulk(arg)
+	if s.link == nil || s.nested() || len(arg) <= streamBytes {
+		s.reply.Bulk(arg)
 		return nil
 	}
 	var err error
@@ -179,6 +258,10 @@ func (s *Session) isLocal() bool {
 func (s *Session) publishProfile() {
 	s.editProfile(func(p *clientProfile) {
 		p.db, p.protocol, p.lastCommand = s.tx.DB(), s.out.Protocol(), s.lastCommand
+		p.queued, p.queuedBytes, p.watched = -1, s.multi.bytes, len(s.watched)
+		if s.multi.open {
+			p.queued = len(s.multi.commands)
+		}
 		p.activeAfter = time.Since(s.created)
 	})
 }
@@ -198,9 +281,18 @@ func (s *Session) readProfile() clientProfile {
 // replySink lets the store send a big reply in parts.
 type replySink struct{ *Session }
 
-func (s replySink) Backlog() int { return s.out.Len() - s.replyStart }
+func (s replySink) Backlog() int {
+	if s.waiter.served || s.nested() {
+		return 0
+	}
+	return s.out.Len() - s.replyStart
+}
 
 func (s replySink) Drain() error {
+	if s.muted {
+		s.out.Truncate(s.replyStart)
+		return nil
+	}
 	s.replySent = true
-	return s.link.Send(s.Take())
+	return s.flush()
 }

@@ -54,6 +54,8 @@ func (l *fakeLink) Send(replies []byte) error {
 	return l.failure
 }
 func (l *fakeLink) Close()                        { l.closed = true }
+func (l *fakeLink) Wake()                         {}
+func (l *fakeLink) HungUp() bool                  { return false }
 func (l *fakeLink) Addrs() (remote, local string) { return l.remote, "127.0.0.1:6379" }
 
 const (

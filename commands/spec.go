@@ -54,7 +54,9 @@ const (
 	ReadOnly                          // reads data and changes none
 	DenyOOM                           // may grow the data, so is refused when the disk is full
 	Admin                             // for operators
+	PubSub                            // belongs to publish and subscribe
 	NoScript                          // not for scripts
+	Blocking                          // may wait for a key
 	Loading                           // needs no dataset
 	Stale                             // allowed on a replica that is out of date
 	SkipMonitor                       // hidden from MONITOR
@@ -67,10 +69,13 @@ const (
 	AllowBusy                         // allowed while a script runs long
 	Alone                             // no other command runs meanwhile, so it may touch any key
 	debugOnly                         // needs enable-debug-command
+	unqueued                          // runs at once inside MULTI
+	keyless                           // has a Session handler that uses no key, so EXEC need not run Alone for it
+	mayWrite                          // lacks Write, but calls commands that have it
 )
 
 var flagNames = []string{
-	"write", "readonly", "denyoom", "admin", "noscript", "loading", "stale", "skip_monitor",
+	"write", "readonly", "denyoom", "admin", "pubsub", "noscript", "blocking", "loading", "stale", "skip_monitor",
 	"skip_slowlog", "fast", "no_auth", "no_mandatory_keys", "no_multi", "movablekeys", "allow_busy",
 }
 
@@ -89,16 +94,22 @@ const (
 	aclBitmap
 	aclHyperLogLog
 	aclGeo
+	aclStream
+	aclPubSub
 	aclAdmin
 	aclFast
 	aclSlow
+	aclBlocking
 	aclDangerous
 	aclConnection
+	aclTransaction
+	aclScripting
 )
 
 var categoryNames = []string{
 	"keyspace", "read", "write", "set", "sortedset", "list", "hash", "string", "bitmap",
-	"hyperloglog", "geo", "admin", "fast", "slow", "dangerous", "connection",
+	"hyperloglog", "geo", "stream", "pubsub", "admin", "fast", "slow", "blocking", "dangerous",
+	"connection", "transaction", "scripting",
 }
 
 // categories adds the categories that follow from the flags.
@@ -112,6 +123,12 @@ func (s *Spec) categories() Category {
 	}
 	if s.Flags&Admin != 0 {
 		all |= aclAdmin | aclDangerous
+	}
+	if s.Flags&PubSub != 0 {
+		all |= aclPubSub
+	}
+	if s.Flags&Blocking != 0 {
+		all |= aclBlocking
 	}
 	if s.Flags&Fast != 0 {
 		return all | aclFast

@@ -47,6 +47,7 @@ type serverStats struct {
 	shards [statShards]statShard
 
 	connections, refusedConnections, oversizedRequests, failedAuths atomic.Int64
+	outputLimitCloses                                               atomic.Int64
 	keysExpiredEarlier, fieldsExpiredEarlier                        atomic.Int64
 
 	errorsMu sync.Mutex
@@ -94,7 +95,7 @@ func (s *serverStats) reset(store kv.Stats) {
 			zeroCounters(&c.calls, &c.nanos, &c.rejected, &c.failed)
 		}
 	}
-	zeroCounters(&s.connections, &s.refusedConnections, &s.oversizedRequests, &s.failedAuths)
+	zeroCounters(&s.connections, &s.refusedConnections, &s.oversizedRequests, &s.failedAuths, &s.outputLimitCloses)
 	s.keysExpiredEarlier.Store(store.ExpiredKeys)
 	s.fieldsExpiredEarlier.Store(store.ExpiredFields)
 	s.errorsMu.Lock()

@@ -170,8 +170,20 @@ func (s *Server) run(args []string) []byte {
 	s.link.received = s.link.received[:0]
 	s.session.Do(s.args)
 	clear(s.request)
+	s.awaitReply()
 	s.link.received = append(s.link.received, s.session.Take()...)
 	return s.link.received
+}
+
+// awaitReply waits out a blocking command. With one client only its timeout can
+// end that, so a long wait counts as a closed connection.
+func (s *Server) awaitReply() {
+	const patience = time.Second
+	for began := time.Now(); s.session.Blocked() && !s.session.Resume(); time.Sleep(time.Millisecond) {
+		if time.Since(began) > patience {
+			s.session.GiveUp()
+		}
+	}
 }
 
 // link stands in for a socket, so that big replies stream as they do to a real client.
@@ -183,6 +195,8 @@ func (l *link) Send(replies []byte) error {
 }
 
 func (l *link) Close()                        {}
+func (l *link) Wake()                         {}
+func (l *link) HungUp() bool                  { return false }
 func (l *link) Addrs() (remote, local string) { return "in-process:1", "in-process:2" }
 
 // sessionCommands are the commands, and CLIENT's subcommands, whose effect lasts as long as the connection.

@@ -30,6 +30,7 @@ type Values struct {
 	MaxClients             int64
 	ProtoMaxBulkLen        int64
 	ClientQueryBufferLimit int64
+	OutputLimits           OutputLimits
 	HLLSparseMaxBytes      int64
 	EnableDebugCommand     Access
 	PprofAddr              string

@@ -100,7 +100,13 @@ var effective = []Setting{
 	{
 		Name: "client-query-buffer-limit", Default: "1gb",
 		value: size(1<<20, func(v *Values) *int64 { return &v.ClientQueryBufferLimit }),
-		Doc:   "The most that all the arguments of one command may take, at least 1mb. A client that sends more is disconnected.",
+		Doc:   "The most that all the arguments of one command, or of one MULTI, may take, at least 1mb. A client that sends more is disconnected.",
+	},
+	{
+		Name: "client-output-buffer-limit", Default: "normal 0 0 0 replica 256mb 64mb 60 pubsub 32mb 8mb 60", list: true,
+		value: outputLimits,
+		Doc: "For each class of client, how many bytes of published messages and invalidations may wait for it: a hard limit, and a soft one with the seconds for which it may be passed. " +
+			"A client past either is disconnected. While `normal` has no limit, that of `pubsub` applies. Replies do not count: a client that does not read them is made to wait.",
 	},
 	{
 		Name: "hll-sparse-max-bytes", Default: "3000",

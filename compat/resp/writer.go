@@ -41,6 +41,15 @@ func (w *Writer) Truncate(n int) { w.buf = w.buf[:n] }
 // Reset discards everything and writes to buf's memory from now on.
 func (w *Writer) Reset(buf []byte) { w.buf = buf[:0] }
 
+// Swap replaces the contents with buf, and returns the old ones.
+func (w *Writer) Swap(buf []byte) []byte {
+	w.buf, buf = buf, w.buf
+	return buf
+}
+
+// Raw writes replies that are encoded already.
+func (w *Writer) Raw(encoded []byte) { w.buf = append(w.buf, encoded...) }
+
 // OK writes the status OK.
 func (w *Writer) OK() { w.buf = redcon.AppendOK(w.buf) }
 
@@ -101,6 +110,15 @@ func (w *Writer) Map(n int) {
 func (w *Writer) Set(n int) {
 	if w.resp3 {
 		w.header('~', n)
+	} else {
+		w.Array(n)
+	}
+}
+
+// Push starts a message of n parts that answers no command. It is an array in RESP2.
+func (w *Writer) Push(n int) {
+	if w.resp3 {
+		w.header('>', n)
 	} else {
 		w.Array(n)
 	}

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"log/slog"
 	"net"
+	"sync"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -30,6 +31,9 @@ var longAgo = time.Unix(1, 0)
 // When the client stops taking replies, its commands wait, which bounds the
 // replies in memory. But that client may itself be waiting to write the rest of
 // a pipeline, so meanwhile its input is read into the backlog.
+//
+// The same goroutine sends pushed messages and the reply of a blocked command.
+// Others interrupt its wait for input, with a deadline, to have it do so.
 type conn struct {
 	socket  *net.TCPConn
 	raw     syscall.RawConn
@@ -39,17 +43,24 @@ type conn struct {
 	backlog spool
 	stopped atomic.Bool
 
+	wakeMu sync.Mutex
+	asleep bool // it waits for input
+	woken  bool // Wake has been called since it last did
+
 	// The callbacks for raw, with their arguments and results, are made once
 	// so that reading and writing allocate nothing.
 	tryRead, tryWrite func(fd uintptr) bool
-	readBytes         int
+	tryPeek           func(fd uintptr)
+	hungUp            bool
+	input             []byte // what the last read got
+	inputEnded        bool
 	unsent            []byte
 }
 
 func newConn(socket *net.TCPConn, dir string, log *slog.Logger) (*conn, error) {
 	raw, err := socket.SyscallConn()
 	c := &conn{socket: socket, raw: raw, log: log, backlog: spool{dir: dir}}
-	c.tryRead, c.tryWrite = c.readSocket, c.writeSocket
+	c.tryRead, c.tryWrite, c.tryPeek = c.readSocket, c.writeSocket, c.peekSocket
 	return c, err
 }
 
@@ -72,46 +83,109 @@ func (c *conn) runCommands() {
 		if args == nil {
 			return
 		}
-		c.session.Do(args)
+		if c.session.Do(args); c.session.Blocked() {
+			c.awaitReply()
+		}
 		if c.session.Buffered() >= flushBytes {
 			c.flush()
 		}
 	}
 }
 
-// flush ignores a failure: a client may leave without reading, and the commands
-// that it sent still run. The next read of the socket ends the connection.
-func (c *conn) flush() {
-	if c.session.Buffered() > 0 {
-		_ = c.Send(c.session.Take())
+// awaitReply waits for a blocked command. It goes on reading, to notice if the client leaves.
+func (c *conn) awaitReply() {
+	for !c.session.Resume() {
+		c.flush()
+		if c.stopped.Load() || !c.read() {
+			c.session.GiveUp()
+		} else if err := c.setAside(c.input); err != nil {
+			c.log.Warn("closed a connection that sent commands while it was blocked", "client", c.socket.RemoteAddr(), "cause", err)
+			c.Close()
+		}
 	}
 }
 
-// fill gives the parser more input, and reports whether there was any.
+// setAside keeps input that comes behind a blocked command.
+func (c *conn) setAside(input []byte) error {
+	if len(input) == 0 {
+		return nil
+	}
+	if c.backlog.len()+int64(len(input)) > c.session.Limits().RequestBytes {
+		return resp.ErrRequestTooBig
+	}
+	return c.backlog.write(input)
+}
+
+// flush ignores a failure: a client may leave without reading, and the commands
+// that it sent still run. The next read of the socket ends the connection.
+func (c *conn) flush() { _ = c.session.Flush() }
+
+// fill gives the parser more input, or none if it is woken first. It returns false when the input has ended.
 func (c *conn) fill() bool {
 	if c.backlog.len() > 0 {
-		var err error
-		if c.readBytes, err = c.backlog.read(c.parser.Space()); err != nil {
+		space := c.parser.Space()
+		n, err := c.backlog.read(space)
+		if err != nil {
 			c.log.Error("cannot read back a client's pipeline", "client", c.socket.RemoteAddr(), "error", err)
 			return false
 		}
-	} else if c.raw.Read(c.tryRead) != nil || c.readBytes <= 0 {
+		c.input = space[:n]
+	} else if !c.read() {
 		return false
 	}
-	c.parser.Fill(c.readBytes)
-	c.session.CountInput(c.readBytes)
+	c.parser.Fill(len(c.input))
+	c.session.CountInput(len(c.input))
+	c.input = nil
 	return true
+}
+
+// read waits for input, which it leaves in the parser's spare room, or for Wake.
+// It returns false when the input has ended.
+func (c *conn) read() bool {
+	c.input, c.inputEnded = nil, false
+	err := c.raw.Read(c.tryRead)
+	c.wakeMu.Lock()
+	defer c.wakeMu.Unlock()
+	if c.asleep && c.woken {
+		// This may undo stop's deadline, but stopped is checked before every read.
+		err = c.socket.SetReadDeadline(time.Time{})
+	}
+	c.asleep, c.woken = false, false
+	return err == nil && !c.inputEnded
 }
 
 // readSocket returns false to wait for input. A waiting connection holds no buffers.
 func (c *conn) readSocket(fd uintptr) bool {
-	var err error
-	if c.readBytes, err = uninterrupted(syscall.Read, fd, c.parser.Space()); err != syscall.EAGAIN {
+	space := c.parser.Space()
+	if n, err := uninterrupted(syscall.Read, fd, space); err != syscall.EAGAIN {
+		c.input, c.inputEnded = space[:max(n, 0)], n <= 0
 		return true
 	}
 	c.parser.Release()
 	c.session.Rest()
-	return false
+	c.wakeMu.Lock()
+	defer c.wakeMu.Unlock()
+	c.asleep = c.asleep || !c.woken
+	return c.woken
+}
+
+// Wake implements commands.Link.
+func (c *conn) Wake() {
+	c.wakeMu.Lock()
+	defer c.wakeMu.Unlock()
+	if c.asleep && !c.woken {
+		_ = c.socket.SetReadDeadline(longAgo) // It fails only on a closed socket, where nothing waits.
+	}
+	c.woken = true
+}
+
+// HungUp implements commands.Link. It asks the system, as the connection's goroutine may not have run since.
+func (c *conn) HungUp() bool { return c.stopped.Load() || c.raw.Control(c.tryPeek) != nil || c.hungUp }
+
+func (c *conn) peekSocket(fd uintptr) {
+	var first [1]byte
+	n, _, err := syscall.Recvfrom(int(fd), first[:], syscall.MSG_PEEK)
+	c.hungUp = n <= 0 && err != syscall.EAGAIN && err != syscall.EINTR
 }
 
 // writeSocket writes what the socket takes at once, and leaves the rest and any error to sendSlowly.
