@@ -36,7 +36,7 @@ func (c *claim) wants(kind kv.Kind) bool { return c.kind == kind || c.onNoKey }
 func (b *blocking) changed(by *Session, c kv.Change) {
 	// Whoever waits for a list or a sorted set needs it only to appear. And a
 	// client that is served from a stream adds nothing for the others.
-	grown := c.After != kv.KindList && c.After != kv.KindZSet && (by == nil || !by.waiter.served)
+	grown := c.After != kv.KindList && c.After != kv.KindZSet && (by == nil || !by.waiter.served && by.running.Flags&wakesNobody == 0)
 	if c.Before != c.After || c.Replaced || grown {
 		b.signal(by, c.DB, c.Name, c.After)
 	}

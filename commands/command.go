@@ -220,6 +220,8 @@ func (c *command) group() string {
 	switch types := bitNames(acl&^(aclKeyspace|aclRead|aclWrite|aclAdmin|aclDangerous|aclBlocking), categoryNames); {
 	case len(types) == 1 && acl&aclSortedSet != 0:
 		return "sorted-set"
+	case acl == aclTransaction:
+		return "transactions"
 	case len(types) == 1:
 		return types[0]
 	case len(types) > 1 || acl&aclKeyspace != 0:

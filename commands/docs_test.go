@@ -58,7 +58,8 @@ func displayName(fullName string) string {
 
 var groupHeadings = [][2]string{
 	{"generic", "Keys"}, {"string", "Strings"}, {"hash", "Hashes"}, {"list", "Lists"}, {"set", "Sets"}, {"sorted-set", "Sorted sets"},
-	{"bitmap", "Bitmaps"}, {"hyperloglog", "HyperLogLog"}, {"geo", "Geo"}, {"connection", "Connection"}, {"server", "Server"},
+	{"bitmap", "Bitmaps"}, {"hyperloglog", "HyperLogLog"}, {"geo", "Geo"},
+	{"transactions", "Transactions"}, {"connection", "Connection"}, {"server", "Server"},
 }
 
 func commandsPage(redisNames []string) string {

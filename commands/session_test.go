@@ -116,7 +116,7 @@ func TestPassword(t *testing.T) {
 			words = append(words, "0")
 		}
 		if command.Flags&(NoAuth|debugOnly) == 0 && (command.subcommands == nil || len(words) == 1) {
-			c.expect(strings.Join(words, " "), string(errNoAuth))
+			c.expect(strings.Join(words, " "), "(EXECABORT .*)?"+string(errNoAuth))
 		}
 	}
 	c.expect("HELLO 3", "NOAUTH HELLO must be called .*")

@@ -71,6 +71,7 @@ const (
 	debugOnly                         // needs enable-debug-command
 	unqueued                          // runs at once inside MULTI
 	keyless                           // has a Session handler that uses no key, so EXEC need not run Alone for it
+	wakesNobody                       // its changes to a stream give blocked readers nothing new
 	mayWrite                          // lacks Write, but calls commands that have it
 )
 

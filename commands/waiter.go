@@ -22,9 +22,13 @@ type wait struct {
 	timeout time.Duration // 0: none
 	onNoKey bool          // run again, too, when a key is deleted or changes type
 	retry   Args          // what to run again, if not the command as it was sent
+	retryAt int64         // when to run again even if no key changes, in Unix milliseconds; 0: never
 }
 
 func (*wait) Error() string { return "the command would block" }
+
+// longestWaitMs is a century, which a time.Duration can hold.
+const longestWaitMs = 100 * 365 * 24 * 3600 * 1000
 
 var (
 	errTimedOut = errors.New("the wait has timed out")
@@ -50,7 +54,8 @@ type waiter struct {
 	places   []place
 	deadline time.Time
 	timer    *time.Timer
-	err      error // how the wait ended; nil if out holds the reply
+	reminder *time.Timer // for wait.retryAt
+	err      error       // how the wait ended; nil if out holds the reply
 }
 
 // block makes the running command wait, if it may. Its keys are locked.
@@ -80,6 +85,7 @@ func (s *Session) block(request *wait) {
 	}
 	w.waiting.Store(true)
 	b.clients.Add(1)
+	s.remindAt(request.retryAt)
 	if w.deadline = (time.Time{}); request.timeout > 0 {
 		w.deadline = time.Now().Add(request.timeout)
 		if w.timer == nil {
@@ -88,6 +94,24 @@ func (s *Session) block(request *wait) {
 			w.timer.Reset(request.timeout)
 		}
 	}
+}
+
+// remindAt has the blocked command run again at a time. It needs waiter.mu.
+func (s *Session) remindAt(ms int64) {
+	w := &s.waiter
+	if w.reminder != nil {
+		w.reminder.Stop()
+		w.reminder = nil
+	}
+	if ms == 0 {
+		return
+	}
+	q := w.places[0].queue
+	w.reminder = time.AfterFunc(time.Duration(min(max(ms-s.server.store.Now(), 1), longestWaitMs))*time.Millisecond, func() {
+		q.shard.mu.Lock()
+		defer q.shard.mu.Unlock()
+		s.server.blocking.markReady(nil, q)
+	})
 }
 
 // park hands the session's transaction over to those who may serve it.
@@ -127,9 +151,10 @@ func (s *Session) retry(q *keyQueue, c claim, seen *sighting, ready []*keyQueue)
 	if !locked {
 		w.mu.Lock()
 	}
-	if _, again := err.(*wait); again || err == errYield {
+	if again, ok := err.(*wait); ok {
 		w.out.Truncate(0)
-	} else {
+		s.remindAt(again.retryAt)
+	} else if err != errYield {
 		s.endWait(err)
 	}
 	w.mu.Unlock()
@@ -147,6 +172,7 @@ func (s *Session) endWait(err error) bool {
 	for _, p := range w.places {
 		p.leave()
 	}
+	s.remindAt(0)
 	if !w.deadline.IsZero() {
 		w.timer.Stop()
 	}
@@ -244,10 +270,7 @@ func clientUnblock(s *Session, args Args, out *Reply) error {
 // parseTimeout parses a blocking command's timeout: a fraction if the unit is
 // time.Second, and otherwise a whole number of milliseconds.
 func parseTimeout(tx *kv.Tx, arg []byte, unit time.Duration) (time.Duration, error) {
-	const (
-		errRange  = Error("ERR timeout is out of range")
-		longestMs = 100 * 365 * 24 * 3600 * 1000
-	)
+	const errRange = Error("ERR timeout is out of range")
 	ms, whole := num.ParseInt(arg)
 	switch {
 	case unit != time.Second && !whole:
@@ -281,5 +304,5 @@ func parseTimeout(tx *kv.Tx, arg []byte, unit time.Duration) (time.Duration, err
 	case ms > 0 && ms > math.MaxInt64-tx.Now():
 		return 0, errRange
 	}
-	return time.Duration(min(ms, longestMs)) * time.Millisecond, nil
+	return time.Duration(min(ms, longestWaitMs)) * time.Millisecond, nil
 }
