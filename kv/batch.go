@@ -55,8 +55,12 @@ func (tx *Tx) resetNested() {
 		r.release()
 	}
 	tx.resetCommand()
+	if tx.mode&Alone == 0 {
+		return
+	}
+	tx.publishCounts()
 	// A script may read any number of cold keys.
-	if m := &tx.store.meter; tx.mode&Alone != 0 && m.hot.Load()+tx.use.hot > m.limit.Load() {
+	if m := &tx.store.meter; m.hot.Load()+tx.use.hot > m.limit.Load() {
 		m.add(&tx.use)
 		tx.store.evictSome()
 	}

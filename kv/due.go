@@ -61,21 +61,23 @@ func (s *Store) Due(limit int) (due []DueKey, more bool, err error) {
 
 // dueInList finds the changed entries that are due. The expiry index does not know their times yet.
 func (s *Store) dueInList(st *stripe, list *dirtyList, now int64, due []DueKey) []DueKey {
-	if list.due == 0 || list.due >= now {
-		return due
-	}
-	list.due = 0
-	for _, d := range list.items {
-		ms := d.e.due()
-		if ms != 0 && ms < now {
-			name := d.e.name()
-			db, c := s.databaseOf(d.e.space), st.find(maphash.Bytes(s.nameSeed, name), d.e.space, name)
-			if db < 0 || c == nil || c.e != d.e {
-				continue
-			}
-			due = append(due, DueKey{DB: db, Name: name})
+	for block, first := range list.dues {
+		if first == 0 || first >= now {
+			continue
 		}
-		list.due = sooner(list.due, ms)
+		list.dues[block] = 0
+		for i := block * dueBlock; i < min((block+1)*dueBlock, len(list.items)); i++ {
+			e := list.items[i].e
+			ms := e.due()
+			if ms != 0 && ms < now {
+				db, c := s.databaseOf(e.space), st.find(maphash.Bytes(s.nameSeed, e.name()), e.space, e.name())
+				if db < 0 || c == nil || c.e != e {
+					continue
+				}
+				due = append(due, DueKey{DB: db, Name: e.name()})
+			}
+			list.noteDue(i, ms)
+		}
 	}
 	return due
 }

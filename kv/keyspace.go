@@ -19,14 +19,37 @@ type keyspace struct {
 	expiring atomic.Int64
 }
 
-// adjust keeps a count of the things that have some property.
-func adjust(count *atomic.Int64, had, has bool) {
-	switch {
-	case has && !had:
-		count.Add(1)
-	case had && !has:
-		count.Add(-1)
+// countChange is what a transaction adds to a keyspace's counts. Size shows it only once the transaction
+// is whole and in the journal.
+type countChange struct {
+	space          *keyspace
+	keys, expiring int64
+}
+
+func one(yes bool) int64 {
+	if yes {
+		return 1
 	}
+	return 0
+}
+
+func (tx *Tx) count(change countChange) {
+	for i := range tx.counts {
+		if c := &tx.counts[i]; c.space == change.space {
+			c.keys += change.keys
+			c.expiring += change.expiring
+			return
+		}
+	}
+	tx.counts = append(tx.counts, change)
+}
+
+func (tx *Tx) publishCounts() {
+	for _, c := range tx.counts {
+		c.space.keys.Add(c.keys)
+		c.space.expiring.Add(c.expiring)
+	}
+	tx.counts = tx.counts[:0]
 }
 
 // keyspaces is indexed by database. It changes only by being replaced, with the gate held alone.

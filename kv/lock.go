@@ -59,8 +59,10 @@ func (s *signal) fire() {
 
 // reservations is the long commands that are running.
 type reservations struct {
-	count    atomic.Int32
-	all      bool // guarded by the gate
+	count atomic.Int32
+	all   bool // guarded by the gate
+	// queued counts the commands that wait to run Alone. Newcomers then wait too, or those never would.
+	queued   atomic.Int32
 	released signal
 }
 
@@ -78,10 +80,22 @@ func (tx *Tx) lock() {
 			tx.stripes = slices.Compact(tx.stripes)
 		}
 	}
-	for tx.acquire(); tx.blocked(); tx.acquire() {
-		released := tx.store.long.released.next()
+	if tx.acquire(); tx.blocked() {
+		tx.awaitLongCommands()
+	}
+}
+
+func (tx *Tx) awaitLongCommands() {
+	long := &tx.store.long
+	if tx.mode&Alone != 0 {
+		long.queued.Add(1)
+		defer long.queued.Add(-1)
+	}
+	for released := long.released.next(); tx.blocked(); {
 		tx.unlock()
 		<-released
+		tx.acquire()
+		released = long.released.next()
 	}
 }
 
@@ -90,7 +104,7 @@ func (tx *Tx) blocked() bool {
 	if long.count.Load() == 0 {
 		return false
 	}
-	return long.all || tx.mode&Alone != 0 ||
+	return long.all || tx.mode&Alone != 0 || long.queued.Load() > 0 ||
 		slices.ContainsFunc(tx.refs, func(r *ref) bool { return slices.Contains(r.stripe.reserved, r.hash) })
 }
 
@@ -112,6 +126,7 @@ func (tx *Tx) unlock() {
 	for _, r := range tx.refs {
 		r.release()
 	}
+	tx.publishCounts()
 	for _, i := range tx.stripes {
 		s.stripes[i].mu.Unlock()
 	}
@@ -189,7 +204,7 @@ func (tx *Tx) spend(effort int) {
 	if !tx.reserved {
 		tx.reserve()
 	}
-	writing := tx.committed || slices.ContainsFunc(tx.refs, func(r *ref) bool { return r.private && r.large() })
+	writing := tx.committed || tx.lapsed || slices.ContainsFunc(tx.refs, func(r *ref) bool { return r.private && r.large() })
 	tx.unlock()
 	err := attempt(func() { tx.admit(writing) })
 	tx.acquire()

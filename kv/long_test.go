@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -201,4 +202,65 @@ func TestConcurrentCommandsUnderMemoryPressure(t *testing.T) {
 		t.Errorf("%d of %d tokens are left", total, tokens)
 	}
 	h.must(h.store.Check())
+}
+
+func TestMassFieldExpiryStaysWithinTheTier(t *testing.T) {
+	const n = 60_000
+	h := newHarness(t, Options{MemoryBytes: 2 << 20})
+	for from := 0; from < n; from += 100 {
+		h.run(Write, func(tx *Tx) {
+			for i := from; i < from+100; i++ {
+				Hash{keyNamed(tx, "h")}.Put(numbered(i), nil, tx.Now()+1)
+			}
+		}, "h")
+	}
+	h.chill()
+	h.nowMs.Add(2)
+	before := h.store.Stats().Checkpoints
+	h.run(Read, func(tx *Tx) {
+		if keyNamed(tx, "h").Exists() {
+			t.Error("the hash outlived its fields")
+		}
+	}, "h")
+	if during := h.store.Stats().Checkpoints - before; during < 3 {
+		t.Errorf("only %d checkpoints made room for the deletions", during)
+	}
+}
+
+// While one key is renamed back and forth, there is always exactly one.
+func TestSizeAndRandomKeyNeverSeeHalfACommand(t *testing.T) {
+	h := newHarness(t, Options{})
+	h.set("a", "v", NoDeadline)
+	var renamer sync.WaitGroup
+	var done atomic.Bool
+	renamer.Go(func() {
+		defer done.Store(true)
+		tx, from, to := h.store.NewTx(nil), "a", "b"
+		for range 20_000 {
+			if err := runOn(tx, Write, func(tx *Tx) { keyNamed(tx, from).MoveTo(keyNamed(tx, to)) }, from, to); err != nil {
+				t.Error(err)
+			}
+			from, to = to, from
+		}
+	})
+	defer renamer.Wait()
+	for !done.Load() {
+		h.run(Read, func(tx *Tx) {
+			_, found := tx.RandomKey()
+			if keys, _ := h.store.Size(0); keys != 1 || !found {
+				t.Fatalf("there are %d keys, and RandomKey found one: %v", keys, found)
+			}
+		})
+	}
+}
+
+func TestAViewLocksItsKeysBeforeItsSnapshot(t *testing.T) {
+	h := newHarness(t, Options{TinyLayout: true})
+	h.set("k", "old", NoDeadline)
+	h.run(Read, func(tx *Tx) {
+		r := keyNamed(tx, "k").r
+		if tx.newView(r); r.obj == nil {
+			t.Error("the evictor could drop changes that the snapshot lacks")
+		}
+	}, "k")
 }

@@ -18,16 +18,25 @@ const randomWindow = 1024
 // RandomKey returns a live key. The pick is even in a small database. In a large one it is even
 // among the keys near a point that is weighted by bytes on disk. It needs no declared keys.
 func (tx *Tx) RandomKey() (name []byte, ok bool) {
-	s := tx.store
-	space := s.keyspaces()[tx.db]
-	keys := space.keys.Load()
-	if keys == 0 {
-		return nil, false
+	// The first try lists only so many changed keys. Writers can move a key out of any one try's way.
+	const tries = 64
+	space := tx.store.keyspaces()[tx.db]
+	for try, limit := 0, listPerCall; try < tries && !ok && space.keys.Load() > 0; try, limit = try+1, math.MaxInt {
+		offset := tx.store.journal.Appended()
+		if name, ok = tx.pickKey(space, limit); try > 0 && offset == tx.store.journal.Appended() {
+			break // Nothing moved, so whatever is left has lapsed.
+		}
 	}
-	_, now := s.catchUp(0, math.MaxInt)
+	return name, ok
+}
+
+func (tx *Tx) pickKey(space *keyspace, listLimit int) (name []byte, ok bool) {
+	s, keys := tx.store, space.keys.Load()
+	_, now := s.catchUp(0, listLimit)
 	pick := func(prefix, from []byte, window int) bool {
 		seen := 0
 		now.walkNames(disk{s.db}, newNameRange(space.id, prefix, from), func(candidate, row []byte) bool {
+			tx.spend(rowOverhead)
 			if tx.peekKind(space.id, candidate, row) != KindNone {
 				if seen++; rand.IntN(seen) == 0 {
 					name = append(name[:0], candidate...)

@@ -78,7 +78,7 @@ func (r *ref) lapse(command [][]byte, fields bool, change func()) {
 	tx := r.tx
 	changed := tx.changed
 	change()
-	tx.changed, r.changed = changed, false
+	tx.changed, r.changed, tx.lapsed = changed, false, true
 	if command == nil {
 		return
 	}
@@ -98,6 +98,7 @@ func (r *ref) lapse(command [][]byte, fields bool, change func()) {
 // release unlocks the key's object, and remembers a miss so that the next one reads no disk.
 func (r *ref) release() {
 	if r.obj != nil && r.obj.view == nil {
+		r.obj.tx, r.obj.owner = nil, nil
 		r.obj.mu.Unlock()
 		r.obj = nil
 	}
@@ -172,9 +173,9 @@ func roomFor(e *entry, size int) int {
 // assign sets the form, deadline and value length of an edited entry, and keeps the counts of keys.
 func (r *ref) assign(form codec.Form, deadline int64, size int) {
 	e := r.e
-	if !r.private {
-		adjust(&r.space.keys, e.form() != 0, form != 0)
-		adjust(&r.space.expiring, e.deadline != 0, deadline != 0)
+	keys, expiring := one(form != 0)-one(e.form() != 0), one(deadline != 0)-one(e.deadline != 0)
+	if !r.private && keys|expiring != 0 {
+		r.tx.count(countChange{r.space, keys, expiring})
 	}
 	e.deadline = deadline
 	e.setShape(form, size)
@@ -183,7 +184,7 @@ func (r *ref) assign(form codec.Form, deadline int64, size int) {
 // noteDue tells the sweeper of an edited entry's time.
 func (r *ref) noteDue() {
 	if !r.private {
-		r.stripe.dirty.due = sooner(r.stripe.dirty.due, r.e.due())
+		r.stripe.dirty.noteDue(int(r.e.dirtyAt), r.e.due())
 	}
 }
 

@@ -76,10 +76,13 @@ func (t *cursorTable) issue(p position) uint64 {
 	return cursor
 }
 
+// listPerCall bounds how many changed keys one call adds to the listing.
+const listPerCall = 16 << 10
+
 // Scan visits the live keys among about count that start with prefix, and returns the next cursor,
 // which is 0 at the end. It needs no declared keys, and must have none.
 func (tx *Tx) Scan(cursor uint64, prefix []byte, count int, visit func(name []byte, kind Kind)) uint64 {
-	const listPerCall, deadPerLive = 16 << 10, 10
+	const deadPerLive = 10
 	s := tx.store
 	stripe, from := 0, []byte(nil)
 	if cursor != 0 {

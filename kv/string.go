@@ -144,7 +144,9 @@ func (s String) ReadAt(buf []byte, off int) {
 		clear(buf[copy(buf, value[min(off, len(value)):]):])
 		return
 	}
-	r.tx.spend(len(buf))
+	if len(buf) > shortElement { // Short reads are what readies a series of writes.
+		r.tx.spend(len(buf))
+	}
 	s.eachChunk(buf, off, r.handle().ChunkSize, func(key, piece []byte, within int) {
 		var p path
 		if chunk, ok := r.tree(mainTree).find(&p, key); ok {
@@ -156,7 +158,7 @@ func (s String) ReadAt(buf []byte, off int) {
 }
 
 // WriteAt writes data at off. It creates the string, and extends it with zeros, as needed.
-// Before several writes, read each range with ReadAt.
+// Before several short writes, read each range with ReadAt.
 func (s String) WriteAt(data []byte, off int) {
 	r := s.r
 	l := &r.tx.store.layout

@@ -28,10 +28,23 @@ type cell struct {
 // dirtyList is the entries that changed in one epoch.
 type dirtyList struct {
 	items []dirtyEntry
-	// due is no later than the time at which any of them next needs the sweeper.
-	due int64
+	// dues has, for each dueBlock of them, a time no later than any of those next needs the sweeper.
+	dues []int64
 	// listed is how many of them the ordered listing knows.
 	listed int
+}
+
+const dueBlock = 64
+
+func (l *dirtyList) noteDue(item int, ms int64) {
+	if ms == 0 {
+		return
+	}
+	block := item / dueBlock
+	for len(l.dues) <= block {
+		l.dues = append(l.dues, 0)
+	}
+	l.dues[block] = sooner(l.dues[block], ms)
 }
 
 // dirtyEntry is a changed entry, with what the disk holds for it before the change.

@@ -59,6 +59,8 @@ type Tx struct {
 	// committed is set once the command is in the journal, though it may still have work to do.
 	committed bool
 	mustFlush bool
+	lapsed    bool // it has expired something
+	counts    []countChange
 	// effort is the work done since the locks were last let go, in bytes handled or the like.
 	effort int
 	// pinned is above zero while bytes that were handed out rule out a switch to a view.
@@ -257,6 +259,7 @@ func (tx *Tx) begin() {
 func (tx *Tx) openAll() {
 	for _, r := range tx.refs {
 		if r.e == nil {
+			tx.spend(0)
 			r.open()
 		}
 	}
@@ -354,7 +357,7 @@ func (tx *Tx) resetCommand() {
 	}
 	tx.record.Reset()
 	tx.command, tx.views, tx.effort, tx.pinned = nil, nil, 0, 0
-	tx.changed, tx.committed = false, false
+	tx.changed, tx.committed, tx.lapsed = false, false, false
 }
 
 const maxIdleRefs = 128

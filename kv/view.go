@@ -20,7 +20,14 @@ type view struct {
 // viewCacheBytes is what a view may hold in memory beyond the changes that it needs.
 const viewCacheBytes = 2 << 20
 
-func (tx *Tx) newView() *view {
+// newView starts a view from which these opened keys will be frozen.
+func (tx *Tx) newView(refs ...*ref) *view {
+	// Locked first, so that nothing which the snapshot lacks can be evicted before it is copied.
+	for _, r := range refs {
+		if r.large() {
+			r.object()
+		}
+	}
 	v := &view{committed: tx.store.committed.Load(), cleanBudget: viewCacheBytes}
 	v.snapshot = tx.store.db.NewSnapshot()
 	tx.views = append(tx.views, v)
@@ -112,7 +119,7 @@ func (tx *Tx) pause(effort int) {
 // detach swaps each of the command's keys for a frozen copy, and releases the keys.
 func (tx *Tx) detach() {
 	tx.openAll()
-	v := tx.newView()
+	v := tx.newView(tx.refs...)
 	copies := make([]ref, len(tx.refs))
 	for i, r := range tx.refs {
 		copies[i] = v.freeze(r)
@@ -125,7 +132,7 @@ func (tx *Tx) detach() {
 
 // frozen returns a copy of a key that outlasts the command's changes. Read it after finish.
 func (r *ref) frozen() *ref {
-	c := r.tx.newView().freeze(r)
+	c := r.tx.newView(r).freeze(r)
 	return &c
 }
 
