@@ -48,9 +48,9 @@ func (o *observer) Changed(tx *kv.Tx) {
 }
 
 // Expired implements kv.Observer.
-func (o *observer) Expired(tx *kv.Tx, db int, name []byte, fields, gone bool) {
+func (o *observer) Expired(tx *kv.Tx, db int, name []byte, fields [][]byte, gone bool) {
 	o.server.watches.touch(db, name)
-	if !fields {
+	if fields == nil {
 		o.server.blocking.signal(o.session, db, name, kv.KindNone)
 	}
 }

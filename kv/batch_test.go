@@ -20,7 +20,7 @@ func (d *diary) Changed(tx *Tx) {
 	}
 }
 
-func (d *diary) Expired(_ *Tx, db int, name []byte, _, _ bool) {
+func (d *diary) Expired(_ *Tx, db int, name []byte, _ [][]byte, _ bool) {
 	d.note(fmt.Sprintf("%d %s expired", db, name))
 }
 func (d *diary) Flushing(_ *Tx, db int) { d.note(fmt.Sprint(db, " flushing")) }

@@ -81,7 +81,7 @@ func (h Hash) expireFields() {
 		if len(fields) == 0 {
 			command = nil
 		}
-		r.lapse(command, true, func() {
+		r.lapse(command, fields, func() {
 			if h.Delete(fields...); h.Exists() {
 				h.setDue(next)
 			}

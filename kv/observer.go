@@ -6,8 +6,8 @@ import "iter"
 type Observer interface {
 	// Changed follows a command that changed data. Tx.Changes lists its keys, which must not be opened.
 	Changed(tx *Tx)
-	// Expired follows the lapse of a key, or of some of its fields. If the key went with them, gone is set.
-	Expired(tx *Tx, db int, name []byte, fields, gone bool)
+	// Expired follows the lapse of a key, or of the given fields of it. If the key went with them, gone is set.
+	Expired(tx *Tx, db int, name []byte, fields [][]byte, gone bool)
 	// Flushing comes just before a database is emptied. Any key may be opened.
 	Flushing(tx *Tx, db int)
 	// Swapping comes just before two databases are exchanged. Any key may be opened.
@@ -35,11 +35,15 @@ func (tx *Tx) SetObserver(o Observer) { tx.observer = o }
 func (tx *Tx) Changes() iter.Seq[Change] {
 	return func(yield func(Change) bool) {
 		for _, r := range tx.refs {
-			if r.changed && !yield(Change{DB: r.db, Name: r.name, Before: r.before, After: r.e.kind(), Replaced: r.replaced}) {
+			if r.changed && !yield(r.change()) {
 				return
 			}
 		}
 	}
+}
+
+func (r *ref) change() Change {
+	return Change{DB: r.db, Name: r.name, Before: r.before, After: r.e.kind(), Replaced: r.replaced}
 }
 
 // journaled tells the observer, unless a Batch has yet to reach the journal.

@@ -36,7 +36,7 @@ func (r *ref) open() {
 	tx := r.tx
 	r.space = tx.store.keyspaces()[r.db]
 	if c := r.stripe.find(r.hash, r.space.id, r.name); c != nil {
-		if c.used < maxUsed {
+		if c.used < maxUsed && !tx.noTouch {
 			c.used++
 		}
 		r.e = c.e
@@ -68,13 +68,17 @@ func (r *ref) expire() {
 		Hash{Key{r}}.expireFields()
 		return
 	}
+	if r.tx.mode&Write == 0 && r.tx.store.expiryHeld.Load() {
+		r.e, r.private = missing, true
+		return
+	}
 	r.tx.store.expiredKeys.Add(1)
-	r.lapse([][]byte{[]byte("DEL"), r.name}, false, r.clear)
+	r.lapse([][]byte{[]byte("DEL"), r.name}, nil, r.clear)
 }
 
 // lapse makes a change that is time's and not the command's, and journals it at once as command.
 // A nil command is for a change that nobody can see.
-func (r *ref) lapse(command [][]byte, fields bool, change func()) {
+func (r *ref) lapse(command [][]byte, fields [][]byte, change func()) {
 	tx := r.tx
 	changed := tx.changed
 	change()

@@ -85,13 +85,14 @@ type Store struct {
 	observer   Observer
 
 	// epoch numbers the changes since the last cut. It and nextSpace are guarded by the gate.
-	epoch     uint32
-	nextSpace uint32
-	committed atomic.Uint32 // the last epoch that is in Pebble
-	policy    atomic.Int32
-	diskFull  atomic.Bool
-	stopped   atomic.Bool
-	long      reservations
+	epoch      uint32
+	nextSpace  uint32
+	committed  atomic.Uint32 // the last epoch that is in Pebble
+	policy     atomic.Int32
+	diskFull   atomic.Bool
+	expiryHeld atomic.Bool
+	stopped    atomic.Bool
+	long       reservations
 
 	gate  gate
 	meter meter

@@ -38,6 +38,7 @@ type Tx struct {
 	gate     int // its shard of the gate
 	db       int
 	replay   bool
+	noTouch  bool
 	observer Observer
 
 	batching bool
