@@ -102,6 +102,9 @@ func TestJournalForms(t *testing.T) {
 		{"SPOP one", "SREM one m"},
 		{"SPOP one 5", "DEL one"},
 		{"LMPOP 2 none l RIGHT; ZMPOP 2 none z MIN COUNT 2", "RPOP l 1; ZPOPMIN z 2"},
+		{"BLPOP none l 0; BRPOP l 0; BZPOPMIN none z 0; BZPOPMAX z 0", "LPOP l; RPOP l; ZPOPMIN z; ZPOPMAX z"},
+		{"BLMOVE l m LEFT RIGHT 0; BRPOPLPUSH l m 0; BLMPOP 0 1 m LEFT", "LMOVE l m LEFT RIGHT; RPOPLPUSH l m; LPOP m 1"},
+		{"MULTI; GET s; SETEX k 2 v; BLPOP none 0; INCR s; EXEC", "SET k v PXAT 3000; INCR s"},
 		{"ZUNIONSTORE d 2 z z AGGREGATE COUNT", "DEL d; ZADD d 2 a 2 b"},
 		// None of these changes anything.
 		{"SET s 2 NX; SET none 1 PXAT 1; GETEX s; GETEX s PERSIST; EXPIRE s 1 XX; INCREX s UBOUND 1; DELEX s IFNE 1; " +
@@ -127,6 +130,7 @@ func TestHotCommandsDoNotAllocate(t *testing.T) {
 			"SET s value", "GET s", "MSET s a t b", "MGET s t", "GETRANGE s 0 1",
 			"SET s value EX 100", "GETSET s v", "EXPIRE s 100", "INCRBYFLOAT x 0.1", "INCREX n EX 100", "HINCRBYFLOAT h f3 0.5",
 			"SADD pool a b; SPOP pool",
+			"MULTI; INCR n; HSET h f1 value; EXEC", "LPUSH l a; BRPOP l 0",
 			"INCR n", "TTL s", "EXISTS s", "TYPE s",
 			"HSET h f1 value", "HGET h f1", "HMGET h f1 f2", "HINCRBY h f2 1",
 			"SADD set new; SREM set new", "SISMEMBER set m1", "SRANDMEMBER set",

@@ -97,7 +97,11 @@ func (d *duel) step(s step) {
 	var err error
 	switch s.action {
 	case send:
-		d.send(s.args...)
+		if commands := transactionOf(s.args); commands != nil {
+			d.transact(commands)
+		} else {
+			d.send(s.args...)
+		}
 	case lapse:
 		d.lapse(s.args)
 	case checkpoint:
@@ -107,8 +111,10 @@ func (d *duel) step(s step) {
 	case sweep:
 		err = d.cairn.Sweep()
 	case restart:
+		d.send("UNWATCH")
 		err = d.cairn.Restart()
 	case crash:
+		d.send("UNWATCH")
 		err = d.cairn.Crash()
 	case audit:
 		d.audit()

@@ -49,6 +49,21 @@ var (
 	sortOptions = options(word("ALPHA"), word("ASC DESC"), limit, seq(word("BY"), lookup), few(word("GET"), lookup))
 )
 
+// nextCommand comes before each command in the arguments of a step that stands for a whole transaction.
+const nextCommand = "(then)"
+
+var (
+	timeout = rarely(8, either(float, edgeInt), literal("0", "1", "0.01"))
+	queued  = rarely(30, either(seq(word("SWAPDB"), database, database), word("FLUSHDB UNWATCH NOSUCH GET")), either(
+		seq(word("RPUSH LPUSH"), listKey, few(element)),
+		seq(word("LPOP LLEN"), listKey),
+		seq(word("BLPOP"), few(listKey), timeout),
+		seq(word("RENAME COPY"), anyKey, anyKey),
+		seq(word("MOVE"), anyKey, database),
+		seq(word("DEL EXISTS TYPE"), anyKey),
+		seq(word("INCR GET"), strKey)))
+)
+
 // lookup is a pattern for SORT's BY and GET.
 func lookup(g *gen) {
 	g.add(pick(g, "#", "nosort", g.keyPrefix+"s*", g.keyPrefix+"s*", g.keyPrefix+"h*->"+g.memberName(), g.keyPrefix+"h*->", "*"))
@@ -233,6 +248,21 @@ var families = []family{{
 		cmd("GEOSEARCHSTORE", zsetKey, geoKey, geoArea, options(word("ASC DESC"), geoCount, word("STOREDIST"))),
 		cmd("GEORADIUS GEORADIUS_RO", geoKey, place, distances(1), rarely(4, geoStore, geoOptions)),
 		cmd("GEORADIUSBYMEMBER GEORADIUSBYMEMBER_RO", geoKey, member, distances(1), rarely(4, geoStore, geoOptions)),
+	},
+}, {
+	name: "transaction",
+	grow: []form{cmd("RPUSH", listKey, few(element)), cmd("ZADD", zsetKey, few(between(1, 9), member))},
+	forms: []form{
+		cmd("WATCH", few(anyKey)),
+		cmd("WATCH", anyKey),
+		cmd("UNWATCH EXEC DISCARD"),
+		cmd("MULTI", few(literal(nextCommand), queued)),
+		cmd("BLPOP BRPOP", few(listKey), timeout),
+		cmd("BLMOVE", listKey, listKey, side, side, timeout),
+		cmd("BRPOPLPUSH", listKey, listKey, timeout),
+		cmd("BLMPOP", timeout, counted(few(listKey)), side, maybe(word("COUNT"), count)),
+		cmd("BZPOPMIN BZPOPMAX", few(zsetKey), timeout),
+		cmd("BZMPOP", timeout, counted(few(zsetKey)), word("MIN MAX"), maybe(word("COUNT"), count)),
 	},
 }, {
 	name: "sort",
