@@ -2,11 +2,13 @@ package commands_test
 
 import (
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/cairndb/cairn/commands/cairntest"
 	"github.com/cairndb/cairn/commands/casefile"
+	"github.com/cairndb/cairn/compat/resptest"
 )
 
 // states are where the data is when a command arrives, and how it gets there.
@@ -59,16 +61,24 @@ type disturbed struct {
 	disturb func(*cairntest.Server) error
 	costly  bool
 	offset  int64
+	// attached is set once the connection has state that a restart would lose.
+	attached bool
 }
 
 func (d *disturbed) Reconnect(pause time.Duration) error {
+	d.attached = false
 	d.Advance(pause)
 	d.Server.Reconnect()
 	return nil
 }
 
+func (d *disturbed) Do(args ...string) (resptest.Value, error) {
+	d.attached = d.attached || strings.EqualFold(args[0], "multi") || strings.EqualFold(args[0], "watch")
+	return d.Server.Do(args...)
+}
+
 func (d *disturbed) Prepare() error {
-	if d.costly && d.Store().Stats().JournalOffset == d.offset {
+	if d.costly && (d.attached || d.Store().Stats().JournalOffset == d.offset) {
 		return nil
 	}
 	if err := d.disturb(d.Server); err != nil {

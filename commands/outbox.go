@@ -75,6 +75,13 @@ func (s *Session) collectPushes() {
 	if !o.filled.Load() || s.nested() {
 		return
 	}
+	if w := &s.waiter; w.parked {
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		if !w.waiting.Load() {
+			return // The messages may be about what the blocked command has just read.
+		}
+	}
 	o.mu.Lock()
 	messages := o.messages
 	o.messages, o.unsent = nil, int(o.bytes())

@@ -297,6 +297,9 @@ func parseTimeout(tx *kv.Tx, arg []byte, unit time.Duration) (time.Duration, err
 			return 0, errRange
 		}
 		ms = int64(max(math.Ceil(seconds*1000), -1))
+		if seconds == -0.001 {
+			ms = 0 // Redis's long double falls just short of a millisecond.
+		}
 	}
 	switch {
 	case ms < 0:

@@ -73,7 +73,7 @@ func play(e episode, redis *resptest.Client) (int, *failure) {
 		protocol = "3"
 	}
 	d.ask("HELLO", protocol)
-	d.tell([]string{"HELLO", protocol}, []string{"SELECT", "0"}, []string{"FLUSHALL"})
+	d.tell([]string{"HELLO", protocol}, []string{"SELECT", "0"}, []string{"FLUSHALL"}, []string{"UNWATCH"})
 	for ; d.at < len(e.steps) && d.failure == nil; d.at++ {
 		d.step(e.steps[d.at])
 		if len(d.queue) >= batchCommands {
