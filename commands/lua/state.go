@@ -77,6 +77,7 @@ type State struct {
 	buffer   []byte
 
 	stringMeta *Table // what getmetatable shows for a string
+	arrayMeta  *Table // what cjson marks arrays with
 	running    *coroutine
 	coroutines map[*coroutine]struct{} // started and not finished
 	random     rand48
