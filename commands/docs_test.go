@@ -59,7 +59,7 @@ func displayName(fullName string) string {
 var groupHeadings = [][2]string{
 	{"generic", "Keys"}, {"string", "Strings"}, {"hash", "Hashes"}, {"list", "Lists"}, {"set", "Sets"}, {"sorted-set", "Sorted sets"},
 	{"bitmap", "Bitmaps"}, {"hyperloglog", "HyperLogLog"}, {"geo", "Geo"},
-	{"transactions", "Transactions"}, {"connection", "Connection"}, {"server", "Server"},
+	{"transactions", "Transactions"}, {"scripting", "Scripts and functions"}, {"connection", "Connection"}, {"server", "Server"},
 }
 
 func commandsPage(redisNames []string) string {

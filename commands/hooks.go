@@ -10,7 +10,7 @@ import "github.com/cairndb/cairn/kv"
 
 // admitNow has the last word on a client's well-formed command, before it is run or queued.
 func (s *Session) admitNow(c *command, args Args) error {
-	return nil
+	return s.server.scripting.watch.admit(c, args)
 }
 
 // handling comes before every handler that runs in a transaction. The keys are

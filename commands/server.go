@@ -49,8 +49,9 @@ type Server struct {
 	runID    string
 	lastID   atomic.Int64
 
-	watches  watches
-	blocking blocking
+	watches   watches
+	blocking  blocking
+	scripting scripting
 
 	configMu sync.Mutex // keeps the store's settings in step with the registry
 
@@ -75,6 +76,7 @@ func NewServer(store *kv.Store, registry *settings.Registry) *Server {
 		sessions: map[int64]*Session{}, shutdown: make(chan struct{}),
 	}
 	srv.blocking.ready = map[*keyQueue]struct{}{}
+	srv.scripting.init(srv)
 	store.SetObserver(&observer{server: srv})
 	return srv
 }
@@ -180,6 +182,9 @@ func (srv *Server) listSessions() []*Session {
 func (srv *Server) Recover() error {
 	s := &Session{server: srv, settings: srv.settings.Unlimited(), tx: srv.store.NewReplayTx(), authenticated: true}
 	s.body = s.runHandler
+	if err := srv.scripting.restoreLibraries(s.tx.Functions()); err != nil {
+		return err
+	}
 	return srv.store.Recover(func(commands []byte) error {
 		return resp.EachCommand(commands, func(args [][]byte) error {
 			c, err := s.admit(args)

@@ -168,7 +168,7 @@ func (s *Store) Checkpoint() (err error) {
 // cut stops all commands for as long as it takes to start a new epoch. It returns nil if there is
 // nothing to save.
 func (s *Store) cut() *checkpoint {
-	s.gate.lock()
+	s.passGate(s.gate.lock, s.gate.unlock)
 	defer s.gate.unlock()
 	p := &s.pending
 	p.mu.Lock()

@@ -48,7 +48,7 @@ func (w *sweep) spare(epoch uint32, used *uint8) bool {
 func (s *Store) makeRoom(gate int) bool {
 	s.gate[gate].RLock()
 	defer s.gate[gate].RUnlock()
-	return s.evictSome()
+	return s.closure.Load() != nil || s.evictSome() // The command is about to be turned away.
 }
 
 // evictSome is makeRoom for a caller that holds the gate, and no stripe or object.
@@ -83,7 +83,7 @@ func (s *Store) evictSome() bool {
 
 // Evict drops from memory all that has been checkpointed. It must not be called inside Run.
 func (s *Store) Evict() {
-	s.gate[0].RLock()
+	s.passGate(s.gate[0].RLock, s.gate[0].RUnlock)
 	defer s.gate[0].RUnlock()
 	s.evictor.mu.Lock()
 	defer s.evictor.mu.Unlock()
@@ -115,7 +115,7 @@ func (s *Store) turnClock(w *sweep) {
 
 // withStripe uses a stripe from outside a transaction.
 func (s *Store) withStripe(i int, use func(*stripe)) {
-	s.gate[0].RLock()
+	s.passGate(s.gate[0].RLock, s.gate[0].RUnlock)
 	defer s.gate[0].RUnlock()
 	st := &s.stripes[i]
 	st.mu.Lock()

@@ -115,6 +115,10 @@ func (tx *Tx) acquire() {
 	} else {
 		s.gate[tx.gate].RLock()
 	}
+	if closed := s.closure.Load(); closed != nil {
+		tx.leaveGate()
+		panic(unwind{closed.refusal})
+	}
 	for _, i := range tx.stripes {
 		s.stripes[i].mu.Lock()
 	}
@@ -131,12 +135,16 @@ func (tx *Tx) unlock() {
 		s.stripes[i].mu.Unlock()
 	}
 	s.meter.add(&tx.use)
-	if tx.mode&Alone != 0 {
-		s.gate.unlock()
-	} else {
-		s.gate[tx.gate].RUnlock()
-	}
+	tx.leaveGate()
 	tx.locked = false
+}
+
+func (tx *Tx) leaveGate() {
+	if tx.mode&Alone != 0 {
+		tx.store.gate.unlock()
+	} else {
+		tx.store.gate[tx.gate].RUnlock()
+	}
 }
 
 func (tx *Tx) reserve() {

@@ -118,6 +118,9 @@ func (tx *Tx) admit(writer bool) {
 			}
 			return
 		}
+		if s.closure.Load() != nil {
+			return // It is about to be turned away.
+		}
 		s.failIfStuck()
 		<-progress
 	}

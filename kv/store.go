@@ -94,9 +94,10 @@ type Store struct {
 	stopped    atomic.Bool
 	long       reservations
 
-	gate  gate
-	meter meter
-	_     [64]byte
+	gate    gate
+	closure atomic.Pointer[closure] // nil unless a Batch is turning others away
+	meter   meter
+	_       [64]byte
 
 	nextObject    atomic.Uint64
 	sessions      atomic.Uint32

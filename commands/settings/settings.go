@@ -32,6 +32,7 @@ type Values struct {
 	ClientQueryBufferLimit int64
 	OutputLimits           OutputLimits
 	HLLSparseMaxBytes      int64
+	BusyReplyThreshold     int64 // in milliseconds
 	EnableDebugCommand     Access
 	PprofAddr              string
 

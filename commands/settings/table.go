@@ -114,6 +114,11 @@ var effective = []Setting{
 		Doc:   "The size past which a HyperLogLog takes its dense form of 12 KB, which is faster to update.",
 	},
 	{
+		Name: "busy-reply-threshold", Alias: "lua-time-limit", Default: "5000",
+		value: integer(0, math.MaxInt64, func(v *Values) *int64 { return &v.BusyReplyThreshold }),
+		Doc:   "After how many milliseconds of a script other clients get BUSY instead of waiting, and may kill it. 0 means never.",
+	},
+	{
 		Name: "enable-debug-command", Default: "no", Change: AtStart,
 		value: choice(func(v *Values) *Access { return &v.EnableDebugCommand },
 			[]option[Access]{{"no", NoClients}, {"yes", AllClients}, {"local", LocalClients}}),

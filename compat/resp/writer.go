@@ -153,14 +153,25 @@ func (w *Writer) DoubleText(text []byte) {
 }
 
 // Verbatim writes plain text that a client should show as it is.
-func (w *Writer) Verbatim(s string) {
+func (w *Writer) Verbatim(s string) { w.VerbatimAs("txt", s) }
+
+// VerbatimAs is Verbatim for text in a format, whose name is three bytes long.
+func (w *Writer) VerbatimAs(format, s string) {
 	if !w.resp3 {
 		w.BulkString(s)
 		return
 	}
-	const format = "txt:"
-	w.header('=', len(format)+len(s))
-	w.buf = append(append(append(w.buf, format...), s...), '\r', '\n')
+	w.header('=', len(format)+1+len(s))
+	w.buf = append(append(append(append(w.buf, format...), ':'), s...), '\r', '\n')
+}
+
+// BigNumber writes an integer of any length, which is a string in RESP2.
+func (w *Writer) BigNumber(digits string) {
+	if w.resp3 {
+		w.line('(', digits)
+	} else {
+		w.BulkString(digits)
+	}
 }
 
 func (w *Writer) header(kind byte, n int) {

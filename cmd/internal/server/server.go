@@ -26,6 +26,9 @@ const (
 	minAcceptPause = 5 * time.Millisecond
 	maxAcceptPause = time.Second
 
+	// scriptPoll is how often a stopping server looks whether a script is holding it up.
+	scriptPoll = 50 * time.Millisecond
+
 	// reservedFiles is how many open files are kept from clients, for the store.
 	reservedFiles = 4096
 )
@@ -51,7 +54,8 @@ type server struct {
 }
 
 // Run serves until ctx ends or a client sends SHUTDOWN. When it returns nil,
-// every write is in the store and there is nothing to replay.
+// every write is in the store and there is nothing to replay, unless a script
+// would not end: then the store is left open, and the process must exit.
 func Run(ctx context.Context, config Config) error {
 	defer closeListeners(config.Listeners)
 	conf, log := config.Settings.Values(), config.Log
@@ -89,7 +93,11 @@ func Run(ctx context.Context, config Config) error {
 	<-engine.ShuttingDown()
 	log.Info("stopping")
 	closeListeners(config.Listeners)
-	s.stopConns()
+	if !s.stopConns() {
+		store.SyncJournal()
+		log.Warn("stopped in the middle of a script, whose writes are dropped; the next start replays the journal")
+		return nil
+	}
 	// Sockets close last, so a client that waits on SHUTDOWN finds the folder free.
 	defer s.closeConns()
 	sweeper.Stop()
@@ -175,14 +183,28 @@ func (s *server) start(socket *net.TCPConn) {
 }
 
 // stopConns lets each connection finish the commands in hand, and waits for them all.
-func (s *server) stopConns() {
+// It gives up, and returns false, if a script runs too long.
+func (s *server) stopConns() bool {
 	s.mu.Lock()
 	s.stopping = true
 	for c := range s.conns {
 		c.stop()
 	}
 	s.mu.Unlock()
-	s.running.Wait()
+
+	stopped := make(chan struct{})
+	go func() {
+		s.running.Wait()
+		close(stopped)
+	}()
+	for !s.engine.HeldByScript() {
+		select {
+		case <-stopped:
+			return true
+		case <-time.After(scriptPoll):
+		}
+	}
+	return false
 }
 
 func (s *server) closeConns() {
