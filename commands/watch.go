@@ -8,7 +8,8 @@ import (
 
 var (
 	_ = register(Spec{Name: "watch", Arity: -2, Keys: keyRange(1, -1, 1), Flags: transactionFlags | unqueued, ACL: aclTransaction,
-		Summary: "Make the next EXEC fail if one of the keys changes first.", Session: watch})
+		Summary:     "Make the next EXEC fail if one of the keys changes first.",
+		Differences: "An LTRIM that removes nothing is not a change. A BITFIELD that grows the string is one, even if its writes fail.", Session: watch})
 	_ = register(Spec{Name: "unwatch", Arity: 1, Flags: transactionFlags | keyless, ACL: aclTransaction,
 		Summary: "Stop watching all keys.", Session: unwatch})
 )

@@ -102,6 +102,9 @@ func (d *duel) step(s step) {
 		} else {
 			d.send(s.args...)
 		}
+		if watchesDiffer(s.args) {
+			d.send("UNWATCH")
+		}
 	case lapse:
 		d.lapse(s.args)
 	case checkpoint:

@@ -38,3 +38,8 @@ func (d *duel) transact(commands [][]string) {
 		return differ(got, r[0])
 	}, []string{"EXEC"})
 }
+
+// watchesDiffer reports whether the command may break a watch on one server only, as WATCH documents.
+func watchesDiffer(args []string) bool {
+	return args[0] == "LTRIM" || args[0] == "BITFIELD" && has(args, "FAIL")
+}
