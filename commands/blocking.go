@@ -156,6 +156,9 @@ func (q *keyQueue) next(ticket uint64, seen sighting) (claim, bool) {
 		if c.db != seen.db || c.wants(seen.kind) {
 			return c, true
 		}
+		if !q.varied {
+			break
+		}
 	}
 	return claim{}, false
 }

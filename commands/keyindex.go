@@ -37,6 +37,7 @@ type keyQueue struct {
 
 	// The shard's lock guards the rest.
 	claims  []claim // oldest first
+	varied  bool    // they may differ in what they wait for
 	signals int     // changes that blocked clients have yet to be offered
 }
 
@@ -47,7 +48,7 @@ type claim struct {
 	ticket  uint64
 
 	// For a blocked client:
-	round   uint64 // which of the session's waits
+	round   uint64 // which of the session's waits, from 1
 	kind    kv.Kind
 	onNoKey bool
 }
@@ -78,8 +79,15 @@ func (x *keyIndex) join(name []byte, c claim) (p place, added bool) {
 		q = &keyQueue{name: string(name), shard: shard}
 		shard.queues[q.name] = q
 	}
-	if slices.ContainsFunc(q.claims, func(old claim) bool { return old.session == c.session && old.db == c.db }) {
-		return place{}, false
+	if n := len(q.claims); n > 0 {
+		last, earlier := &q.claims[n-1], q.claims
+		if c.round > 0 {
+			earlier = earlier[n-1:] // A wait makes all its claims at once.
+		}
+		if slices.ContainsFunc(earlier, func(old claim) bool { return old.session == c.session && old.db == c.db }) {
+			return place{}, false
+		}
+		q.varied = q.varied || last.db != c.db || last.kind != c.kind || last.onNoKey != c.onNoKey
 	}
 	shard.tickets++
 	c.ticket = shard.tickets
@@ -91,8 +99,12 @@ func (p place) leave() {
 	q := p.queue
 	q.shard.mu.Lock()
 	defer q.shard.mu.Unlock()
-	i := q.position(p.ticket)
-	if q.claims = slices.Delete(q.claims, i, i+1); len(q.claims) == 0 {
+	if i := q.position(p.ticket); i == 0 {
+		q.claims[0], q.claims = claim{}, q.claims[1:]
+	} else {
+		q.claims = slices.Delete(q.claims, i, i+1)
+	}
+	if len(q.claims) == 0 {
 		delete(q.shard.queues, q.name)
 	}
 }
