@@ -1,6 +1,7 @@
 package commands
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -27,10 +28,29 @@ var _ = register(Spec{Name: "client", Arity: -2, Summary: "Inspect and manage co
 		Summary: "Close the connections that match.", Session: clientKill},
 	clientUnblockSpec,
 	{Name: "unpause", Arity: 2, Flags: Admin | clientFlags, ACL: aclConnection,
-		Summary: "Make sure that no client is paused.", Differences: "There is no CLIENT PAUSE, so none ever is.", Session: clientUnpause},
+		Summary: "End a pause.", Session: clientUnpause},
+	{Name: "pause", Arity: -3, Flags: Admin | clientFlags, ACL: aclConnection, Usage: "<milliseconds> [WRITE|ALL]",
+		Summary:     "Hold back all commands, or those that write, and expiry with them.",
+		Differences: "Reading a hash still removes its lapsed fields.", Session: clientPause},
+	{Name: "reply", Arity: 3, Flags: clientFlags, ACL: aclConnection, Usage: "(ON|OFF|SKIP)",
+		Summary: "Turn replies on or off, or drop the next one.", Session: clientReply},
+	{Name: "no-evict", Arity: 3, Flags: Admin | clientFlags, ACL: aclConnection, Usage: "(ON|OFF)",
+		Summary: "Mark the connection as one not to close to free memory.", Differences: "None is closed for that, marked or not.", Session: clientNoEvict},
+	{Name: "no-touch", Arity: 3, Flags: clientFlags, ACL: aclConnection, Usage: "(ON|OFF)",
+		Summary: "Keep the connection's commands from holding keys in memory for longer.", Session: clientNoTouch},
+	{Name: "tracking", Arity: -3, Flags: clientFlags, ACL: aclConnection,
+		Usage:       "(ON|OFF) [REDIRECT <id>] [BCAST] [PREFIX <prefix> ...] [OPTIN|OPTOUT] [NOLOOP]",
+		Summary:     "Be told when keys that the client may have cached change.",
+		Differences: "SWAPDB invalidates everything. BCAST sends each transaction's keys at once, without waiting for others'.", Session: clientTracking},
+	{Name: "caching", Arity: 3, Flags: clientFlags, ACL: aclConnection, Usage: "(YES|NO)",
+		Summary: "Say whether to track the next command's keys, under OPTIN or OPTOUT.", Session: clientCaching},
+	{Name: "getredir", Arity: 2, Flags: clientFlags, ACL: aclConnection,
+		Summary: "Return the id of the client that hears this one's invalidations.", Session: clientGetRedir},
+	{Name: "trackinginfo", Arity: 2, Flags: clientFlags, ACL: aclConnection,
+		Summary: "Describe the connection's tracking.", Session: clientTrackingInfo},
 }})
 
-const clientLineDifferences = "The fields about file descriptors, buffers, threads and totals are left out."
+const clientLineDifferences = "The fields about file descriptors, input buffers and threads are left out."
 
 const errClientName = Error("ERR Client names cannot contain spaces, newlines or special characters.")
 
@@ -79,9 +99,51 @@ func clientSetInfo(s *Session, args Args, out *Reply) error {
 	return nil
 }
 
-func clientUnpause(_ *Session, _ Args, out *Reply) error {
+// parseSwitch parses ON or OFF.
+func parseSwitch(args Args, i int) (on bool, err error) {
+	if !args.Is(i, "on") && !args.Is(i, "off") {
+		return false, errSyntax
+	}
+	return args.Is(i, "on"), nil
+}
+
+func clientNoEvict(s *Session, args Args, out *Reply) error {
+	on, err := parseSwitch(args, 2)
+	if err == nil {
+		s.editProfile(func(p *clientProfile) { p.noEvict = on })
+		out.OK()
+	}
+	return err
+}
+
+func clientNoTouch(s *Session, args Args, out *Reply) error {
+	on, err := parseSwitch(args, 2)
+	if err == nil {
+		s.tx.SetTouch(!on)
+		s.editProfile(func(p *clientProfile) { p.noTouch = on })
+		out.OK()
+	}
+	return err
+}
+
+func clientReply(s *Session, args Args, out *Reply) error {
+	on, err := parseSwitch(args, 2)
+	switch {
+	case err == nil:
+		s.muted, s.repliesToSkip = !on, 0
+	case !args.Is(2, "skip"):
+		return err
+	case !s.muted || s.repliesToSkip > 0: // Not under OFF.
+		s.muted, s.repliesToSkip = true, 2
+	}
 	out.OK()
 	return nil
+}
+
+func (s *Session) resetClientModes() {
+	s.muted, s.repliesToSkip = false, 0
+	s.tx.SetTouch(true)
+	s.editProfile(func(p *clientProfile) { p.noEvict, p.noTouch = false, false })
 }
 
 func clientInfo(s *Session, _ Args, out *Reply) error {
@@ -95,13 +157,11 @@ func clientList(s *Session, args Args, out *Reply) error {
 	switch {
 	case len(args) == 2:
 	case len(args) == 4 && args.Is(2, "type"):
-		normal, err := parseClientType(args, 3)
+		kind, err := parseClientType(args, 3)
 		if err != nil {
 			return err
 		}
-		if !normal {
-			sessions = nil
-		}
+		sessions = slices.DeleteFunc(sessions, func(other *Session) bool { return other.clientType() != kind })
 	case len(args) > 3 && args.Is(2, "id"):
 		byID := map[int64]*Session{}
 		for _, other := range sessions {
@@ -129,39 +189,50 @@ func clientList(s *Session, args Args, out *Reply) error {
 	return nil
 }
 
-// parseClientType reports whether argument i names the type that every client has.
-func parseClientType(args Args, i int) (normal bool, err error) {
-	if args.Is(i, "master") || args.Is(i, "replica") || args.Is(i, "slave") || args.Is(i, "pubsub") {
-		return false, nil
+func parseClientType(args Args, i int) (string, error) {
+	for _, kind := range []string{"normal", "pubsub", "master", "replica", "slave"} {
+		if args.Is(i, kind) {
+			return kind, nil
+		}
 	}
-	if !args.Is(i, "normal") {
-		return false, Error(fmt.Sprintf("ERR Unknown client type '%s'", wholeExcerpt(args[i])))
+	return "", Error(fmt.Sprintf("ERR Unknown client type '%s'", wholeExcerpt(args[i])))
+}
+
+func (s *Session) clientType() string {
+	if s.subscribed.Load() {
+		return "pubsub"
 	}
-	return true, nil
+	return "normal"
 }
 
 // describe returns the session's line in CLIENT LIST. Any goroutine may call it.
 func (s *Session) describe() string {
-	p, age, last := s.readProfile(), time.Since(s.created), "NULL"
+	p, t, age, last := s.readProfile(), s.server.tracking.describe(s), time.Since(s.created), "NULL"
 	if p.lastCommand != nil {
 		last = p.lastCommand.fullName
 	}
-	return fmt.Sprintf("id=%d addr=%s laddr=%s name=%s age=%d idle=%d flags=N db=%d sub=0 psub=0 ssub=0 multi=-1 watch=0 "+
-		"cmd=%s user=%s redir=-1 resp=%d lib-name=%s lib-ver=%s\n",
-		s.id, s.remoteAddr, s.localAddr, p.name, age/time.Second, (age-p.activeAfter)/time.Second, p.db,
-		last, defaultUser, p.protocol, p.libName, p.libVersion)
+	flags := strings.Join(shownLabels([]labelled{
+		{"O", p.monitoring}, {"P", s.subscribed.Load()}, {"x", p.queued >= 0}, {"b", s.isBlocked() || s.paused.Load()},
+		{"t", t.on}, {"R", t.brokenRedirect}, {"B", t.broadcast}, {"d", s.watchBroken.Load()}, {"e", p.noEvict}, {"T", p.noTouch},
+	}), "")
+	return fmt.Sprintf("id=%d addr=%s laddr=%s name=%s age=%d idle=%d flags=%s db=%d sub=%d psub=%d ssub=%d multi=%d watch=%d "+
+		"multi-mem=%d omem=%d cmd=%s user=%s redir=%d resp=%d lib-name=%s lib-ver=%s tot-net-in=%d tot-net-out=%d tot-cmds=%d\n",
+		s.id, s.remoteAddr, s.localAddr, p.name, age/time.Second, (age-p.activeAfter)/time.Second, cmp.Or(flags, "N"), p.db,
+		p.topics[plainChannel], p.topics[channelPattern], p.topics[shardChannel], p.queued, p.watched,
+		p.queuedBytes, s.outbox.size(), last, defaultUser, t.shownRedirect(), p.protocol, p.libName, p.libVersion,
+		p.inputBytes, p.outputBytes, p.commandsRun)
 }
 
 // clientFilter selects sessions for CLIENT KILL. A zero field selects all.
 type clientFilter struct {
 	id, minAgeSeconds     int64
 	remoteAddr, localAddr []byte
-	otherType             bool
+	kind                  string
 	skip                  *Session
 }
 
 func (f clientFilter) matches(s *Session) bool {
-	return s != f.skip && !f.otherType && (f.id == 0 || f.id == s.id) &&
+	return s != f.skip && (f.kind == "" || f.kind == s.clientType()) && (f.id == 0 || f.id == s.id) &&
 		(f.remoteAddr == nil || string(f.remoteAddr) == s.remoteAddr) &&
 		(f.localAddr == nil || string(f.localAddr) == s.localAddr) &&
 		int64(time.Since(s.created)/time.Second) >= f.minAgeSeconds
@@ -188,11 +259,9 @@ func parseClientFilter(s *Session, args Args) (f clientFilter, err error) {
 				return f, Error("ERR maxage should be greater than 0")
 			}
 		case args.Is(i, "type"):
-			normal, err := parseClientType(args, value)
-			if err != nil {
+			if f.kind, err = parseClientType(args, value); err != nil {
 				return f, err
 			}
-			f.otherType = !normal
 		case args.Is(i, "addr"):
 			f.remoteAddr = append([]byte{}, args[value]...)
 		case args.Is(i, "laddr"):
@@ -227,6 +296,7 @@ func clientKill(s *Session, args Args, out *Reply) error {
 		case other.link == nil:
 			continue // An in-process session has no connection to close.
 		default:
+			other.gone.Store(true)
 			other.link.Close()
 			s.server.forget(other)
 		}

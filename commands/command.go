@@ -17,12 +17,14 @@ var _ = register(Spec{Name: "command", Arity: -1, Flags: Loading | Stale, ACL: a
 			Summary: "List the commands' names.", Session: commandList},
 		{Name: "getkeys", Arity: -3, Flags: Loading | Stale, ACL: aclConnection, Usage: "<command> [<arg> ...]",
 			Summary: "Pick out the keys of a command.", Session: commandGetKeys},
+		{Name: "getkeysandflags", Arity: -3, Flags: Loading | Stale, ACL: aclConnection, Usage: "<command> [<arg> ...]",
+			Summary: "Pick out the keys of a command, and say what it does to each.", Session: commandGetKeys},
 		{Name: "docs", Arity: -2, Flags: Loading | Stale, ACL: aclConnection, Usage: "[<name> ...]",
 			Summary:     "Return the documentation of the given commands, or all.",
 			Differences: "It gives only a summary and a group, so redis-cli shows no hints for arguments.", Session: commandDocs},
 	}})
 
-const commandInfoDifferences = "There are no tips, and a key specification's only flag is RO or RW."
+const commandInfoDifferences = "There are no tips. Keys that a keyword or MSETEX's count introduces have a specification of type `unknown`."
 
 func topLevelCommands() []*command {
 	return slices.DeleteFunc(sortedCommands(), (*command).isSubcommand)
@@ -83,9 +85,10 @@ func writeCommandInfos(out *Reply, list []*command) {
 		out.Int(int64(step))
 		writeStatusSet(out, "@", bitNames(c.categories(), categoryNames)...)
 		out.Set(0) // tips
-		out.Set(len(c.Keys))
-		for _, rule := range c.Keys {
-			writeKeyRule(out, rule, c.Flags)
+		rules := c.shownKeyRules()
+		out.Set(len(rules))
+		for i, rule := range rules {
+			writeKeyRule(out, rule, c.keyFlags(i))
 		}
 		if c.subcommands == nil {
 			out.Set(0)
@@ -102,8 +105,17 @@ func writeStatusSet(out *Reply, prefix string, names ...string) {
 	}
 }
 
+// shownKeyRules gives the first key a rule of its own if it has flags of its own.
+func (c *command) shownKeyRules() KeySpec {
+	if len(c.Keys) != 1 || slices.Equal(c.keyFlags(0), c.keyFlags(1)) {
+		return c.Keys
+	}
+	rule := c.Keys[0]
+	return keys(keyAt(rule.first), keyRange(rule.first+1, rule.last, rule.step))
+}
+
 // writeKeyRule writes a rule as one of Redis's key specifications.
-func writeKeyRule(out *Reply, rule keyRule, flags Flags) {
+func writeKeyRule(out *Reply, rule keyRule, flags []string) {
 	step := func(name, kind string, fields int) {
 		out.BulkString(name)
 		out.Map(2)
@@ -113,11 +125,7 @@ func writeKeyRule(out *Reply, rule keyRule, flags Flags) {
 	}
 	out.Map(3)
 	out.BulkString("flags")
-	if flags&Write != 0 {
-		writeStatusSet(out, "", "RW")
-	} else {
-		writeStatusSet(out, "", "RO")
-	}
+	writeStatusSet(out, "", flags...)
 	if rule.find != nil {
 		step("begin_search", "unknown", 0)
 		step("find_keys", "unknown", 0)
@@ -166,12 +174,12 @@ func commandList(_ *Session, args Args, out *Reply) error {
 }
 
 func commandGetKeys(_ *Session, args Args, out *Reply) error {
-	args = args[2:]
+	withFlags, args := args.Is(1, "getkeysandflags"), args[2:]
 	c, err := resolveCommand(args)
 	switch {
 	case err != nil:
 		return Error("ERR Invalid command specified")
-	case len(c.Keys) == 0:
+	case len(c.Keys) == 0 || c.Flags&PubSub != 0:
 		return Error("ERR The command has no key arguments")
 	case !c.accepts(len(args)):
 		return Error("ERR Invalid number of arguments specified for command")
@@ -180,12 +188,18 @@ func commandGetKeys(_ *Session, args Args, out *Reply) error {
 	badCount := slices.ContainsFunc(c.Keys, func(rule keyRule) bool {
 		return rule.counted && KeySpec{rule}.appendPositions(nil, args) == nil
 	})
-	if badCount || len(positions) == 0 {
+	if (badCount || len(positions) == 0) && c.Flags&NoMandatoryKeys == 0 {
 		return Error("ERR Invalid arguments specified for command")
 	}
 	out.Array(len(positions))
-	for _, i := range positions {
-		out.Bulk(args[i])
+	for nth, at := range positions {
+		if !withFlags {
+			out.Bulk(args[at])
+			continue
+		}
+		out.Array(2)
+		out.Bulk(args[at])
+		writeStatusSet(out, "", c.keyFlagsFor(args, nth)...)
 	}
 	return nil
 }
@@ -213,6 +227,9 @@ func writeCommandDocs(out *Reply, list []*command) {
 
 // group returns the heading under which the command is documented, by Redis's name for it.
 func (c *command) group() string {
+	if c.Differences == clusterDifferences || c.Name == "cluster" {
+		return "cluster"
+	}
 	acl := c.ACL
 	if len(c.Subcommands) > 0 {
 		acl |= c.Subcommands[0].ACL

@@ -66,12 +66,14 @@ func configSet(s *Session, args Args, out *Reply) error {
 	if after.AppendFsync != before.AppendFsync {
 		srv.store.SetSync(after.AppendFsync)
 	}
+	srv.tracking.applyLimits(after)
 	out.OK()
 	return nil
 }
 
 func configResetStat(s *Session, _ Args, out *Reply) error {
 	s.server.stats.reset(s.server.store.Stats())
+	s.server.scripting.cache.ResetStats()
 	out.OK()
 	return nil
 }

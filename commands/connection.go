@@ -27,6 +27,10 @@ var (
 const defaultUser = "default"
 
 func ping(s *Session, args Args, out *Reply) error {
+	if len(args) <= 2 && s.inSubscribeMode() {
+		pingSubscribed(args, out)
+		return nil
+	}
 	switch len(args) {
 	case 1:
 		out.Status("PONG")

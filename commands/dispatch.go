@@ -80,12 +80,21 @@ func (s *Session) reject(c *command, args Args, err error) {
 // the commands inside them. After an error, out is as it was.
 func (s *Session) call(c *command, args Args, out *Reply) (err error) {
 	stats, start := &s.stats.commands[c.id], out.Len()
-	if weight := stats.timingWeight(); weight == 0 {
+	if s.server.monitors.count.Load() > 0 {
+		if c.fullName == "exec" { // It follows the commands inside it.
+			defer s.showToMonitors(c, args)
+		} else {
+			s.showToMonitors(c, args)
+		}
+	}
+	if weight := stats.timingWeight(); weight == 0 && !s.timesEveryCall(c) {
 		err = s.execute(c, args, out)
 	} else {
-		began := time.Now()
+		began := time.Since(s.created) // Unlike time.Now, it reads one clock.
 		err = s.execute(c, args, out)
-		stats.nanos.Add(weight * int64(time.Since(began)))
+		took := time.Since(s.created) - began
+		stats.nanos.Add(weight * int64(took))
+		s.logIfSlow(c, args, took)
 	}
 	if s.waiter.parked {
 		return nil // It is counted when the wait ends.
@@ -106,7 +115,9 @@ func (s *Session) execute(c *command, args Args, out *Reply) (err error) {
 		err = c.Session(s, args, out)
 	} else {
 		for err = s.transact(s.body); err == errYield; err = s.transact(s.body) {
-			s.serveReady()
+			if err = s.giveWay(); err != nil {
+				break
+			}
 		}
 	}
 	s.depth--
@@ -144,6 +155,9 @@ func (c *command) modeFor(args Args) kv.Mode {
 
 // runHandler is the body of every command's transaction.
 func (s *Session) runHandler() error {
+	if s.pauseFor(s.running, s.args) != nil && !s.nested() {
+		return errYield
+	}
 	if s.server.blocking.anyReady() && !s.nested() {
 		for _, i := range s.keyPositions {
 			s.noticeReady(s.args[i])
@@ -183,6 +197,9 @@ func (s *Session) atomically(mode kv.Mode, keys Args, body func() error) error {
 			s.tx.Declare(name)
 		}
 		err := s.tx.Batch(mode, func() error {
+			if s.pauseFor(s.running, s.args) != nil {
+				return errYield
+			}
 			if s.server.blocking.anyReady() {
 				for _, name := range keys {
 					s.noticeReady(name)
@@ -196,8 +213,16 @@ func (s *Session) atomically(mode kv.Mode, keys Args, body func() error) error {
 		if err != errYield {
 			return err
 		}
-		s.serveReady()
+		if err := s.giveWay(); err != nil {
+			return err
+		}
 	}
+}
+
+// giveWay lets pass whatever made a transaction yield.
+func (s *Session) giveWay() error {
+	s.serveReady()
+	return s.sitOut(s.running, s.args)
 }
 
 // fail replaces the current command's reply with err. If part of the reply has

@@ -113,6 +113,7 @@ func loadFields(h kv.Hash, fields Args, deadline int64) {
 
 // setFieldDeadline changes a field that exists. A deadline that has passed deletes it.
 func setFieldDeadline(tx *kv.Tx, h kv.Hash, field []byte, deadline int64) int64 {
+	remarkOnField(tx, fieldDeadlineEvent(tx, deadline), field)
 	if deadline != kv.NoDeadline && tx.Lapsed(deadline) {
 		h.Delete(field)
 		return fieldDeleted
@@ -357,6 +358,7 @@ func hsetex(tx *kv.Tx, args Args, out *Reply) error {
 		return nil
 	}
 	out.Int(1)
+	remarkOn(tx, "hset", args[1])
 	if o.deadline > 0 && tx.Lapsed(o.deadline) {
 		h.Delete(fields...)
 		journalFieldDeadline(tx, args[1], fields, o.deadline)

@@ -10,25 +10,51 @@ import "github.com/cairndb/cairn/kv"
 
 // admitNow has the last word on a client's well-formed command, before it is run or queued.
 func (s *Session) admitNow(c *command, args Args) error {
-	return s.server.scripting.watch.admit(c, args)
+	if err := s.admitListener(c); err != nil {
+		return err
+	}
+	if err := s.server.scripting.watch.admit(c, args); err != nil {
+		return err
+	}
+	return s.sitOut(c, args)
 }
 
 // handling comes before every handler that runs in a transaction. The keys are
 // locked, and s.keyPositions says where they are in args.
 func (s *Session) handling(c *command, args Args) {
+	if s.tracking.on {
+		s.trackReads(c, args)
+	}
+	s.startReport(c, args)
 }
 
 // handled follows that handler. The keys are still locked unless the reply has streamed.
 func (s *Session) handled(c *command, args Args, err error) {
+	_, waits := err.(*wait)
+	s.finishReport(err == nil || waits)
 }
 
 // finished follows the reply to a client's command, which is nil if it is unknown. No lock is held.
 func (s *Session) finished(c *command) {
+	s.commandsRun++
+	s.report.open = false
+	s.news.tell(s.server, s)
+	if s.cachingSaid {
+		s.spendCaching(c)
+	}
+	if s.repliesToSkip > 0 {
+		s.repliesToSkip--
+		s.muted = s.repliesToSkip > 0
+	}
 }
 
 // release lets go of all that the session holds in the server, for RESET and Close.
 func (s *Session) release() {
 	s.endMulti()
+	s.unsubscribeAll()
+	s.stopTracking()
+	s.setMonitoring(false)
+	s.resetClientModes()
 }
 
 // observer passes on what the store reports.
@@ -39,6 +65,9 @@ type observer struct {
 
 // Changed implements kv.Observer.
 func (o *observer) Changed(tx *kv.Tx) {
+	if o.session != nil {
+		o.session.announceChanges()
+	}
 	if o.server.watches.inUse() || o.server.blocking.inUse() {
 		for change := range tx.Changes() {
 			o.server.watches.touch(change.DB, change.Name)
@@ -49,6 +78,7 @@ func (o *observer) Changed(tx *kv.Tx) {
 
 // Expired implements kv.Observer.
 func (o *observer) Expired(tx *kv.Tx, db int, name []byte, fields [][]byte, gone bool) {
+	o.server.announceLapse(o.session, db, name, fields, gone)
 	o.server.watches.touch(db, name)
 	if fields == nil {
 		o.server.blocking.signal(o.session, db, name, kv.KindNone)
@@ -57,16 +87,21 @@ func (o *observer) Expired(tx *kv.Tx, db int, name []byte, fields [][]byte, gone
 
 // Flushing implements kv.Observer.
 func (o *observer) Flushing(tx *kv.Tx, db int) {
+	o.server.tracking.flushed(&o.session.news.stale)
 	o.server.watches.touchExisting(tx, db, db)
 	o.server.blocking.signalAll(o.session, db, db)
 }
 
 // Swapping implements kv.Observer.
 func (o *observer) Swapping(tx *kv.Tx, a, b int) {
+	o.server.tracking.flushed(&o.session.news.stale)
 	o.server.watches.touchExisting(tx, a, b)
 	o.server.blocking.signalAll(o.session, a, b)
 }
 
 // Journaled implements kv.Observer.
 func (o *observer) Journaled(tx *kv.Tx) {
+	if o.session != nil {
+		o.session.news.tell(o.server, o.session)
+	}
 }

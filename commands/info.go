@@ -19,7 +19,8 @@ import (
 var _ = register(Spec{Name: "info", Arity: -1, Flags: Loading | Stale, ACL: aclDangerous,
 	Summary: "Report on the server, by section.",
 	Differences: "Fields that Cairn does not measure are left out, and the section `storage` is added. " +
-		"`used_memory` is the data held in RAM. After a command's first thousand calls, its `usec` is estimated from a sample.",
+		"`used_memory` is the data held in RAM. `rdb_changes_since_last_save` counts the commands that have changed data since the start. " +
+		"After a command's first thousand calls, its `usec` is estimated from a sample.",
 	Session: infoCommand})
 
 var infoSections = []struct {
@@ -64,7 +65,10 @@ func infoCommand(s *Session, args Args, out *Reply) error {
 // infoReport collects lines of the form name:value.
 type infoReport struct{ strings.Builder }
 
-var infoLineBreaks = strings.NewReplacer("\r", " ", "\n", " ")
+var (
+	infoLineBreaks = strings.NewReplacer("\r", " ", "\n", " ")
+	infoNameBreaks = strings.NewReplacer("\r", "_", "\n", "_", ":", "_", "#", "_")
+)
 
 func (r *infoReport) text(name, value string) {
 	r.WriteString(name + ":" + infoLineBreaks.Replace(value) + "\r\n")
@@ -110,7 +114,9 @@ func infoServer(srv *Server, r *infoReport) {
 func infoClients(srv *Server, r *infoReport) {
 	r.number("connected_clients", int64(srv.countSessions()))
 	r.number("maxclients", srv.maxClients())
-	r.number("blocked_clients", srv.blocking.clients.Load())
+	r.number("blocked_clients", srv.blocking.clients.Load()+srv.pauses.waiting.Load())
+	r.number("tracking_clients", srv.tracking.clients.Load())
+	r.number("pubsub_clients", int64(len(slices.DeleteFunc(srv.listSessions(), func(s *Session) bool { return !s.subscribed.Load() }))))
 	r.number("watching_clients", srv.watches.clients.Load())
 	watchedKeys, _ := srv.watches.countKeys()
 	r.number("total_watched_keys", watchedKeys)
@@ -133,12 +139,19 @@ func infoMemory(srv *Server, r *infoReport) {
 	r.size("maxmemory", srv.settings.Values().MaxMemory)
 	r.text("maxmemory_policy", "noeviction")
 	r.text("mem_allocator", "go")
+	scripts := srv.scripting.cache.Stats()
+	libraries, functions := srv.scripting.libraries.Count()
+	r.number("used_memory_scripts_eval", int64(scripts.SourceBytes))
+	r.number("number_of_cached_scripts", int64(scripts.Scripts))
+	r.number("number_of_functions", int64(functions))
+	r.number("number_of_libraries", int64(libraries))
 	r.number("lazyfree_pending_objects", 0)
 }
 
-func infoPersistence(_ *Server, r *infoReport) {
+func infoPersistence(srv *Server, r *infoReport) {
 	r.number("loading", 0)
 	r.number("async_loading", 0)
+	r.number("rdb_changes_since_last_save", srv.stats.traffic().changes)
 	r.number("rdb_bgsave_in_progress", 0)
 	r.number("aof_enabled", 1)
 	r.number("aof_rewrite_in_progress", 0)
@@ -167,17 +180,28 @@ func infoStats(srv *Server, r *infoReport) {
 		errorReplies += count
 	}
 	store := srv.store.Stats()
-	inputBytes, outputBytes := srv.stats.traffic()
+	traffic := srv.stats.traffic()
 	r.number("total_connections_received", srv.stats.connections.Load())
 	r.number("total_commands_processed", calls)
-	r.number("total_net_input_bytes", inputBytes)
-	r.number("total_net_output_bytes", outputBytes)
+	r.number("total_net_input_bytes", traffic.inputBytes)
+	r.number("total_net_output_bytes", traffic.outputBytes)
 	r.number("rejected_connections", srv.stats.refusedConnections.Load())
 	r.number("expired_subkeys", store.ExpiredFields-srv.stats.fieldsExpiredEarlier.Load())
 	r.number("expired_keys", store.ExpiredKeys-srv.stats.keysExpiredEarlier.Load())
 	r.number("evicted_keys", 0)
+	r.number("evicted_scripts", int64(srv.scripting.cache.Stats().Evicted))
+	r.number("keyspace_hits", traffic.hits)
+	r.number("keyspace_misses", traffic.misses)
+	r.number("pubsub_channels", srv.broker.countTopics(plainChannel))
+	r.number("pubsub_patterns", srv.broker.countTopics(channelPattern))
+	r.number("pubsubshard_channels", srv.broker.countTopics(shardChannel))
+	trackedKeys, trackedItems, trackedPrefixes := srv.tracking.totals()
+	r.number("tracking_total_keys", trackedKeys)
+	r.number("tracking_total_items", trackedItems)
+	r.number("tracking_total_prefixes", trackedPrefixes)
 	r.number("total_error_replies", errorReplies)
 	r.number("client_query_buffer_limit_disconnections", srv.stats.oversizedRequests.Load())
+	r.number("client_output_buffer_limit_disconnections", srv.stats.outputLimitCloses.Load())
 	r.number("acl_access_denied_auth", srv.stats.failedAuths.Load())
 }
 
@@ -206,7 +230,7 @@ func infoCommandStats(srv *Server, r *infoReport) {
 func infoErrorStats(srv *Server, r *infoReport) {
 	counts := srv.stats.errorCounts()
 	for _, code := range slices.Sorted(maps.Keys(counts)) {
-		r.text("errorstat_"+code, fmt.Sprintf("count=%d", counts[code]))
+		r.text("errorstat_"+infoNameBreaks.Replace(code), fmt.Sprintf("count=%d", counts[code]))
 	}
 }
 

@@ -52,6 +52,11 @@ type Server struct {
 	watches   watches
 	blocking  blocking
 	scripting scripting
+	broker    broker
+	tracking  trackingTable
+	pauses    pauses
+	monitors  monitors
+	slowlog   slowlog
 
 	configMu sync.Mutex // keeps the store's settings in step with the registry
 

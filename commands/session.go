@@ -56,6 +56,17 @@ type Session struct {
 	resp3      atomic.Bool // the protocol, for those who push
 	subscribed atomic.Bool
 
+	subscriptions subscriptions
+	tracking      trackingMode
+	cachingSaid   bool // CLIENT CACHING applies to this command
+	monitoring    bool
+	repliesToSkip int // CLIENT REPLY SKIP's own, and the next
+	paused, gone  atomic.Bool
+	report        report
+	news          news
+
+	commandsRun, inputBytes, outputBytes int64
+
 	multi       multiState
 	watched     []watchedKey
 	watchBroken atomic.Bool
@@ -82,12 +93,15 @@ type invocation struct {
 // clientProfile is what other sessions can see of a session. It is brought up
 // to date once for each batch of replies, not for each command.
 type clientProfile struct {
-	name, libName, libVersion string
-	db, protocol              int
-	queued, watched           int // queued is -1 outside MULTI
-	queuedBytes               int64
-	lastCommand               *command
-	activeAfter               time.Duration // since the session was created
+	name, libName, libVersion            string
+	db, protocol                         int
+	queued, watched                      int // queued is -1 outside MULTI
+	queuedBytes                          int64
+	topics                               [topicKinds]int
+	monitoring, noEvict, noTouch         bool
+	commandsRun, inputBytes, outputBytes int64
+	lastCommand                          *command
+	activeAfter                          time.Duration // since the session was created
 }
 
 const (
@@ -108,6 +122,7 @@ func (s *Session) Close() {
 		s.Resume()
 	}
 	s.closing = true
+	s.gone.Store(true)
 	s.release()
 	s.outbox.close()
 	s.server.forget(s)
@@ -149,9 +164,10 @@ func (s *Session) flush() error {
 
 func (s *Session) take() []byte {
 	s.server.store.Settle()
-	s.publishProfile()
 	replies := s.out.Bytes()
+	s.outputBytes += int64(len(replies))
 	s.stats.outputBytes.Add(int64(len(replies)))
+	s.publishProfile()
 	s.out.Truncate(0)
 	s.replyStart = 0
 	if cap(replies) > maxPooledReplyBytes && !s.replySent {
@@ -187,7 +203,10 @@ func (s *Session) Limits() resp.Limits {
 }
 
 // CountInput adds n bytes from the client to the server's statistics.
-func (s *Session) CountInput(n int) { s.stats.inputBytes.Add(int64(n)) }
+func (s *Session) CountInput(n int) {
+	s.inputBytes += int64(n)
+	s.stats.inputBytes.Add(int64(n))
+}
 
 // Refuse answers an error from the request parser, and marks the session as closing.
 func (s *Session) Refuse(err error) {
@@ -262,7 +281,10 @@ func (s *Session) publishProfile() {
 		if s.multi.open {
 			p.queued = len(s.multi.commands)
 		}
-		p.activeAfter = time.Since(s.created)
+		if p.commandsRun != s.commandsRun || p.inputBytes != s.inputBytes {
+			p.activeAfter = time.Since(s.created)
+		}
+		p.commandsRun, p.inputBytes, p.outputBytes = s.commandsRun, s.inputBytes, s.outputBytes
 	})
 }
 

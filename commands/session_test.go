@@ -200,7 +200,7 @@ func TestClientListAndKill(t *testing.T) {
 	other.expect("CLIENT SETINFO LIB-NAME lib", "OK")
 	other.expect("SELECT 3", "OK")
 	me.expect("CLIENT LIST", `id=1 addr=127.0.0.1:50000 .* cmd=client\|list .*\n`+
-		`id=2 addr=192.0.2.1:50000 laddr=127.0.0.1:6379 name=worker .* db=3 .* cmd=select user=default redir=-1 resp=3 lib-name=lib lib-ver=\n`)
+		`id=2 addr=192.0.2.1:50000 laddr=127.0.0.1:6379 name=worker .* db=3 .* cmd=select user=default redir=-1 resp=3 lib-name=lib lib-ver= .* tot-cmds=3\n`)
 	me.expect("CLIENT LIST ID 2 9", `id=2 [^\n]*\n`)
 	me.expect("CLIENT KILL TYPE normal", "1")
 	if !other.link.closed || me.Closing() {

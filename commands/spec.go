@@ -64,6 +64,7 @@ const (
 	Fast                              // takes constant or logarithmic time
 	NoAuth                            // allowed before AUTH
 	NoMandatoryKeys                   // may be called with no key
+	noAsyncLoading                    // not allowed while a replica loads in the background
 	NoMulti                           // not allowed inside MULTI
 	movableKeys                       // follows from the KeySpec
 	AllowBusy                         // allowed while a script runs long
@@ -77,7 +78,7 @@ const (
 
 var flagNames = []string{
 	"write", "readonly", "denyoom", "admin", "pubsub", "noscript", "blocking", "loading", "stale", "skip_monitor",
-	"skip_slowlog", "fast", "no_auth", "no_mandatory_keys", "no_multi", "movablekeys", "allow_busy",
+	"skip_slowlog", "fast", "no_auth", "no_mandatory_keys", "no_async_loading", "no_multi", "movablekeys", "allow_busy",
 }
 
 // Category is a set of Redis's ACL categories.

@@ -39,7 +39,8 @@ func (c *commandStats) timingWeight() int64 {
 type statShard struct {
 	commands                []commandStats // by command id
 	inputBytes, outputBytes atomic.Int64
-	_                       [88]byte // keeps shards on separate cache lines
+	hits, misses, changes   atomic.Int64
+	_                       [64]byte // keeps shards on separate cache lines
 }
 
 // serverStats holds the counters that INFO shows and CONFIG RESETSTAT clears.
@@ -76,12 +77,19 @@ func (s *serverStats) totals(c *command) (sum commandTotals) {
 	return sum
 }
 
-func (s *serverStats) traffic() (inputBytes, outputBytes int64) {
+// shardTotals is statShard's other counters summed over the shards.
+type shardTotals struct{ inputBytes, outputBytes, hits, misses, changes int64 }
+
+func (s *serverStats) traffic() (sum shardTotals) {
 	for i := range s.shards {
-		inputBytes += s.shards[i].inputBytes.Load()
-		outputBytes += s.shards[i].outputBytes.Load()
+		shard := &s.shards[i]
+		sum.inputBytes += shard.inputBytes.Load()
+		sum.outputBytes += shard.outputBytes.Load()
+		sum.hits += shard.hits.Load()
+		sum.misses += shard.misses.Load()
+		sum.changes += shard.changes.Load()
 	}
-	return inputBytes, outputBytes
+	return sum
 }
 
 // reset clears the counters. The store's cannot be cleared, so their present
@@ -89,7 +97,7 @@ func (s *serverStats) traffic() (inputBytes, outputBytes int64) {
 func (s *serverStats) reset(store kv.Stats) {
 	for i := range s.shards {
 		shard := &s.shards[i]
-		zeroCounters(&shard.inputBytes, &shard.outputBytes)
+		zeroCounters(&shard.inputBytes, &shard.outputBytes, &shard.hits, &shard.misses)
 		for id := range shard.commands {
 			c := &shard.commands[id]
 			zeroCounters(&c.calls, &c.nanos, &c.rejected, &c.failed)
@@ -109,11 +117,17 @@ func zeroCounters(counters ...*atomic.Int64) {
 	}
 }
 
+// countError counts an error by its first word. Scripts make up their own, so one that
+// is too long, or new when there are too many, counts as ERR.
 func (s *serverStats) countError(message string) {
-	code, _, _ := strings.Cut(message, " ")
+	const maxCodeBytes, maxCodes = 32, 128
+	code, _, found := strings.Cut(message[:min(len(message), maxCodeBytes)], " ")
 	s.errorsMu.Lock()
 	defer s.errorsMu.Unlock()
-	s.errors[code]++
+	if !found || len(s.errors) >= maxCodes && s.errors[code] == 0 {
+		code = "ERR"
+	}
+	s.errors[strings.Clone(code)]++
 }
 
 func (s *serverStats) errorCounts() map[string]int64 {

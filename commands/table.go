@@ -15,6 +15,8 @@ type command struct {
 	id          int    // its position in commandTable.all
 	mode        kv.Mode
 	subcommands []*command
+	events      eventRule
+	readsKey    func(args Args, at int) bool // whether that key counts as a hit or a miss; nil: none does
 }
 
 // commandSlots is a power of two that keeps the table sparse.
@@ -33,7 +35,11 @@ func register(spec Spec) struct{} {
 	}
 	parent := newCommand(spec, spec.Name)
 	if len(spec.Subcommands) > 0 {
-		for _, sub := range append(slices.Clip(spec.Subcommands), helpSpec(parent)) {
+		subs := slices.Clip(spec.Subcommands)
+		if !slices.ContainsFunc(subs, func(sub Spec) bool { return sub.Name == "help" }) {
+			subs = append(subs, helpSpec(parent))
+		}
+		for _, sub := range subs {
 			parent.subcommands = append(parent.subcommands, newCommand(sub, spec.Name+"|"+sub.Name))
 		}
 	}
@@ -100,7 +106,7 @@ func resolveCommand(args Args) (*command, error) {
 // helpSpec makes the HELP subcommand, which lists parent's subcommands.
 func helpSpec(parent *command) Spec {
 	return Spec{
-		Name: "help", Arity: 2, Flags: Loading | Stale, ACL: parent.Subcommands[0].ACL, Summary: "List the subcommands.",
+		Name: "help", Arity: 2, Flags: Loading | Stale, ACL: parent.Subcommands[0].ACL &^ aclPubSub, Summary: "List the subcommands.",
 		Session: func(_ *Session, _ Args, out *Reply) error {
 			writeHelp(out, parent.Name, parent.Subcommands)
 			return nil

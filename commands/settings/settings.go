@@ -31,6 +31,10 @@ type Values struct {
 	ProtoMaxBulkLen        int64
 	ClientQueryBufferLimit int64
 	OutputLimits           OutputLimits
+	NotifyKeyspaceEvents   Events
+	TrackingTableMaxKeys   int64
+	SlowlogLogSlowerThan   int64 // in microseconds
+	SlowlogMaxLen          int64
 	HLLSparseMaxBytes      int64
 	BusyReplyThreshold     int64 // in milliseconds
 	EnableDebugCommand     Access

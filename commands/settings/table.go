@@ -109,6 +109,27 @@ var effective = []Setting{
 			"A client past either is disconnected. While `normal` has no limit, that of `pubsub` applies. Replies do not count: a client that does not read them is made to wait.",
 	},
 	{
+		Name:  "notify-keyspace-events",
+		value: typed(func(v *Values) *Events { return &v.NotifyKeyspaceEvents }, formatEvents, parseEvents),
+		Doc:   "Which [keyspace events](events.md#keyspace-notifications) are published, and on which channels, in Redis's letters. `KEA` gives the usual ones. Empty means none.",
+	},
+	{
+		Name: "tracking-table-max-keys", Default: "1000000",
+		value: integer(0, math.MaxInt64, func(v *Values) *int64 { return &v.TrackingTableMaxKeys }),
+		Doc:   "How many keys CLIENT TRACKING remembers, or 0 for any number. Past that, or past a sixteenth of `maxmemory`, keys are invalidated early.",
+	},
+	{
+		Name: "slowlog-log-slower-than", Default: "10000",
+		value: integer(-1, math.MaxInt64, func(v *Values) *int64 { return &v.SlowlogLogSlowerThan }),
+		Doc: "The microseconds from which a command enters SLOWLOG, or -1 for never. Below 10000 every call is timed, which costs some speed. " +
+			"Otherwise SET and the commands flagged `fast` are timed only one call in 64, after their first thousand.",
+	},
+	{
+		Name: "slowlog-max-len", Default: "128",
+		value: integer(0, math.MaxInt64, func(v *Values) *int64 { return &v.SlowlogMaxLen }),
+		Doc:   "How many entries SLOWLOG keeps.",
+	},
+	{
 		Name: "hll-sparse-max-bytes", Default: "3000",
 		value: size(0, func(v *Values) *int64 { return &v.HLLSparseMaxBytes }),
 		Doc:   "The size past which a HyperLogLog takes its dense form of 12 KB, which is faster to update.",

@@ -1,0 +1,74 @@
+package commands
+
+// news is what a transaction has to tell other clients. It waits here until the
+// transaction is in the journal, so that nobody hears of a write that a crash could undo.
+type news struct {
+	messages []heldMessage
+	text     []byte // each message's channel, then its text
+	stale    staleKeys
+}
+
+type heldMessage struct {
+	kind                topicKind
+	channelLen, textLen int
+}
+
+func (n *news) addMessage(kind topicKind, channel, text []byte) {
+	n.messages = append(n.messages, heldMessage{kind, len(channel), len(text)})
+	n.text = append(append(n.text, channel...), text...)
+}
+
+// announceChanges follows a command that has changed data. Its keys are locked.
+func (s *Session) announceChanges() {
+	s.stats.changes.Add(1)
+	s.finishReport(true) // A command may be journaled before its handler returns.
+	if t := &s.server.tracking; !t.idle() {
+		for change := range s.tx.Changes() {
+			t.changed(&s.news.stale, change.Name, false)
+		}
+	}
+}
+
+// announceLapse follows the expiry of a key or of its fields, which s came upon, or the sweeper if s is nil.
+func (srv *Server) announceLapse(s *Session, db int, name []byte, fields Args, gone bool) {
+	wanted, tracked := srv.wantedEvents(), !srv.tracking.idle()
+	if wanted == 0 && !tracked {
+		return
+	}
+	n := notifier{wanted: wanted}
+	if s != nil {
+		n.news = &s.news
+	} else {
+		n.news = new(news)
+		defer n.news.tell(srv, nil) // The sweeper's changes are in the journal already.
+	}
+	n.lapsed(db, name, fields, gone)
+	if tracked {
+		srv.tracking.changed(&n.news.stale, name, true)
+	}
+}
+
+// tell sends the news. Its origin is nil for the sweeper.
+func (n *news) tell(srv *Server, origin *Session) {
+	if len(n.messages) > 0 {
+		n.publish(&srv.broker)
+	}
+	if !n.stale.empty() {
+		srv.tracking.invalidate(&n.stale, origin)
+	}
+}
+
+func (n *news) publish(b *broker) {
+	b.mu.Lock()
+	rest := n.text
+	for _, m := range n.messages {
+		b.deliver(m.kind, rest[:m.channelLen], rest[m.channelLen:][:m.textLen])
+		rest = rest[m.channelLen+m.textLen:]
+	}
+	b.mu.Unlock()
+	n.messages, n.text = n.messages[:0], n.text[:0]
+	const maxKeptNewsBytes = 4 << 10
+	if cap(n.text)+cap(n.messages) > maxKeptNewsBytes {
+		n.messages, n.text = nil, nil
+	}
+}
