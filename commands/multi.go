@@ -111,7 +111,7 @@ func exec(s *Session, _ Args, out *Reply) error {
 		m.keys = append(m.keys, key.name)
 	}
 	err := s.atomically(m.mode, m.keys, func() error { return s.runQueued(out) })
-	if errors.Is(err, kv.ErrDiskFull) {
+	if errors.Is(err, kv.ErrDiskFull) || err == errBusyScript || err == errBusyFunction {
 		return errExecRefused(err)
 	}
 	return err

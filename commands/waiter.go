@@ -134,7 +134,7 @@ func (s *Session) retry(q *keyQueue, c claim, seen *sighting, ready []*keyQueue)
 	}
 	s.invocation, w.served = invocation{w.command, w.args.args, &w.out}, true
 	locked := false
-	err := s.transact(func() error {
+	attempt := func() error {
 		at := slices.IndexFunc(s.keyPositions, func(i int) bool { return string(s.args[i]) == q.name })
 		*seen = sighting{c.db, s.tx.Key(s.args[s.keyPositions[at]]).Kind()}
 		w.mu.Lock()
@@ -146,7 +146,11 @@ func (s *Session) retry(q *keyQueue, c claim, seen *sighting, ready []*keyQueue)
 			return errHungUp
 		}
 		return s.handle()
-	})
+	}
+	err := s.transact(attempt)
+	for s.server.outlastScript(err) {
+		err = s.transact(attempt)
+	}
 	s.invocation, w.served = invocation{}, false
 	if !locked {
 		w.mu.Lock()

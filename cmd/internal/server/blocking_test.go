@@ -72,6 +72,7 @@ func TestWhatWakesABlockedClient(t *testing.T) {
 		{"BLPOP k 0", "SADD a 1; SORT a STORE k", "k 1"},
 		{"BLPOP k 0", "MULTI; RPUSH k x; LPUSH k y; EXEC", "k y"},
 		{"BLPOP k 0", "MULTI; RPUSH k x; DEL k; EXEC; SET k v; FLUSHALL; RPUSH k y", "k y"},
+		{"BLPOP k 0", `EVAL "redis.call('blpop', 'k', 0) redis.call('lpush', 'k', 'x', 'y')" 0`, "k y"},
 		{"BLMPOP 0 2 a k RIGHT COUNT 2", "RPUSH k x y z", "k z y"},
 		{"BLMOVE k k LEFT RIGHT 0", "RPUSH k x y", "x"},
 		{"BRPOPLPUSH k a 0", "SET a v; RPUSH k x", "WRONGTYPE Operation against a key holding the wrong kind of value"},
