@@ -45,6 +45,26 @@
 // in the keys of tree 1, where it is transformed to sort by value. There the
 // value is one byte for -0 and empty otherwise.
 //
+// # Streams
+//
+// A stream is always large. Its payload goes on with its last serial number:8 and a
+// StreamHeader in varints. Serials number its groups (G) and consumers (C), as varints,
+// and order what has the same time. Tree 0 is pages of entries:
+//
+//	id:16                          varint node | varint fields | records of field, value
+//
+// Tree 1 is rows, where P is a producer's varint length | name | 00:
+//
+//	01 | name                      a group: G | entries read:8 | last id:16
+//	02 | G | 01 | name             a consumer: C, seen, active + 1 (varints)
+//	02 | G | 02 | C                its name
+//	02 | G | 03 | id:16            a pending entry: C or 0, time, deliveries, serial (varints)
+//	02 | G | 04 | C | id:16        the same by owner; no value
+//	02 | G | 05 | time:8|serial:8  the same by time + 1, or 0 without an owner: id:16
+//	03 | P | message               a receipt: id, time, serial (varints)
+//	04 | P | serial:8              the same in its producer's order: message
+//	05 | time:8 | serial:8         the same by time: the receipt's key
+//
 // # Index nodes
 //
 // A page is records. An index node is one run of a level of a tree's counted

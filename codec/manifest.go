@@ -31,11 +31,12 @@ type ObjectName struct {
 	Object uint64
 }
 
-// Trim is the ranks [From, To) that are still to be removed from a sorted set.
+// Trim is the ranks [From, To) that are still to be removed from a sorted set, or that a stream's job has yet to reach.
 type Trim struct {
 	DB       int
 	Name     []byte
 	From, To int
+	Stream   StreamJob
 }
 
 // AppendManifest encodes m.
@@ -58,6 +59,7 @@ func AppendManifest(dst []byte, m *Manifest) []byte {
 	for _, t := range m.Trims {
 		put(uint64(t.DB), uint64(t.From), uint64(t.To), uint64(len(t.Name)))
 		dst = append(dst, t.Name...)
+		put(uint64(t.Stream.Kind), t.Stream.Group, t.Stream.Consumer, uint64(t.Stream.TimeMs))
 	}
 	put(uint64(len(m.Functions)))
 	return append(dst, m.Functions...)
@@ -79,6 +81,7 @@ func DecodeManifest(data []byte) (*Manifest, error) {
 	for range d.count() {
 		t := Trim{DB: int(d.uvarint()), From: int(d.uvarint()), To: int(d.uvarint())}
 		t.Name = append([]byte{}, d.take(d.uvarint())...)
+		t.Stream = StreamJob{StreamJobKind(d.uvarint()), d.uvarint(), d.uvarint(), d.int64()}
 		m.Trims = append(m.Trims, t)
 	}
 	m.Functions = append(m.Functions, d.take(d.uvarint())...)

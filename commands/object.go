@@ -72,6 +72,8 @@ func objectEncoding(key kv.Key, name []byte, out *Reply) error {
 		out.BulkString(setEncoding(kv.Set{Key: key}))
 	case kv.KindZSet:
 		out.BulkString(zsetEncoding(kv.ZSet{Key: key}))
+	case kv.KindStream:
+		out.BulkString("stream")
 	default:
 		out.BulkString(hashEncoding(kv.Hash{Key: key}))
 	}
@@ -113,7 +115,12 @@ func listpackEntryBytes(value []byte) int {
 		return len(value) + 4
 	case !isInt:
 		return len(value) + 7
-	case n >= 0 && n < 128:
+	}
+	return listpackIntBytes(n)
+}
+
+func listpackIntBytes(n int64) int {
+	if n >= 0 && n < 128 {
 		return 2
 	}
 	for i, bits := range [...]int{13, 16, 24, 32} {

@@ -94,6 +94,10 @@ func (c *checker) keyspace(space *keyspace) {
 func (c *checker) object(e *entry) {
 	o := newObject(c.tx.store, codec.ObjectName{Space: e.space, Object: codec.DecodeHandle(e.payload()).Object}, e.kind())
 	o.view, o.tx = c.view, c.tx
+	if e.kind() == KindStream {
+		c.stream(e, o)
+		return
+	}
 	members, order := o.tree(mainTree), o.tree(orderTree)
 	c.expect(members.count > 0 || e.kind() == KindString, "a collection is empty")
 

@@ -15,10 +15,13 @@ const (
 	KindSet
 	KindZSet
 	KindHash
+	KindStream
 )
 
 // String is the name that TYPE gives.
-func (k Kind) String() string { return [...]string{"none", "string", "list", "set", "zset", "hash"}[k] }
+func (k Kind) String() string {
+	return [...]string{"none", "string", "list", "set", "zset", "hash", "stream"}[k]
+}
 
 // A deadline is a time in Unix milliseconds, or one of these.
 const (
@@ -106,6 +109,10 @@ func (k Key) CopyTo(dst Key) {
 	scratch := from.tx.scratchIn(dst.r.db)
 	to := scratch.r
 	to.makeLarge(k.Kind(), from.handle())
+	if k.Kind() == KindStream {
+		counters := from.e.value()[codec.StreamSerialAt:]
+		copy(to.splice(codec.StreamSerialAt, 0, len(counters)), counters)
+	}
 	for index := range from.object().trees {
 		from.walk(index, 0, from.length(index), false, func(key, value []byte) bool {
 			to.tree(index).push(key, value)

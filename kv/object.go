@@ -10,7 +10,7 @@ import (
 // The trees of an object.
 const (
 	mainTree  = 0 // members by hash, or pages
-	orderTree = 1 // a sorted set by score, or a hash's fields by deadline
+	orderTree = 1 // a sorted set by score, a hash's fields by deadline, or a stream's groups and receipts
 )
 
 // object is what is in memory of a large value. Its key's row holds only its id, so the two are

@@ -23,6 +23,7 @@ type Change struct {
 	Name          []byte
 	Before, After Kind
 	Replaced      bool // it got a whole new value, as from SET, RENAME or a STORE
+	Stream        StreamChange
 }
 
 // SetObserver sets the observer of the transactions that are made from now on.

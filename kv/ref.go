@@ -22,6 +22,8 @@ type ref struct {
 
 	before            Kind // when it was opened
 	changed, replaced bool
+	stream            StreamChange
+	job               *codec.Trim // what is left of a long change to a stream
 }
 
 // touch notes that the command is changing the key.

@@ -15,7 +15,7 @@ import (
 //
 // A run is stored in one of two ways:
 //
-//   - As a page: one row, read and written whole. Lists and strings use these.
+//   - As a page: one row, read and written whole. Lists, strings and streams use these.
 //   - As a row per element, so that a write to a cold run reads nothing. In memory
 //     such a leaf holds the rows that were changed or read, and hides those known
 //     to be absent. It is whole when it has as many live rows as its link counts.
@@ -91,7 +91,9 @@ func (p *path) link() *link { return &p.nodes[1].links[p.at[1]] }
 
 func (p *path) row() (key, value []byte) { return p.nodes[0].row(p.at[0]) }
 
-func (t *tree) paged() bool { return t.obj.kind == KindList || t.obj.kind == KindString }
+func (t *tree) paged() bool {
+	return t.obj.kind == KindList || t.obj.kind == KindString || t.obj.kind == KindStream && t.index == mainTree
+}
 
 func (t *tree) keyed() bool { return t.obj.kind != KindList }
 

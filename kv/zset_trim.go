@@ -90,6 +90,9 @@ func (s *Store) resumeTrims() error {
 		tx.Select(trim.DB)
 		tx.Declare(trim.Name)
 		err := tx.Run(Write, nil, func() error {
+			if trim.Stream.Kind != codec.NoStreamJob {
+				return tx.resumeJob(trim)
+			}
 			z, err := tx.ZSet(trim.Name)
 			if err != nil || z.Packed() || trim.To > z.Len() {
 				return &StorageError{Err: damaged("an unfinished removal does not fit its sorted set")}

@@ -37,6 +37,10 @@ type Values struct {
 	SlowlogMaxLen          int64
 	HLLSparseMaxBytes      int64
 	BusyReplyThreshold     int64 // in milliseconds
+	StreamNodeMaxEntries   int64
+	StreamNodeMaxBytes     int64
+	StreamIDMPDuration     int64
+	StreamIDMPMaxSize      int64
 	EnableDebugCommand     Access
 	PprofAddr              string
 

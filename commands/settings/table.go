@@ -140,6 +140,26 @@ var effective = []Setting{
 		Doc:   "After how many milliseconds of a script other clients get BUSY instead of waiting, and may kill it. 0 means never.",
 	},
 	{
+		Name: "stream-node-max-entries", Default: "100",
+		value: integer(0, math.MaxInt64, func(v *Values) *int64 { return &v.StreamNodeMaxEntries }),
+		Doc:   "The most entries in a stream's node, or 0 for any number. Trimming with `~` removes whole nodes, by default up to 100 times this many entries. It does not affect storage.",
+	},
+	{
+		Name: "stream-node-max-bytes", Default: "4096",
+		value: size(0, func(v *Values) *int64 { return &v.StreamNodeMaxBytes }),
+		Doc:   "The size, as Redis counts it, at which a stream's node ends too, or 0 for no limit.",
+	},
+	{
+		Name: "stream-idmp-duration", Default: "100",
+		value: integer(1, MaxIDMPDuration, func(v *Values) *int64 { return &v.StreamIDMPDuration }),
+		Doc:   "For how many seconds a new stream recognises a repeat of an XADD with IDMP or IDMPAUTO. XCFGSET changes it for one stream.",
+	},
+	{
+		Name: "stream-idmp-maxsize", Default: "100",
+		value: integer(1, MaxIDMPSize, func(v *Values) *int64 { return &v.StreamIDMPMaxSize }),
+		Doc:   "How many such messages a new stream remembers of each producer.",
+	},
+	{
 		Name: "enable-debug-command", Default: "no", Change: AtStart,
 		value: choice(func(v *Values) *Access { return &v.EnableDebugCommand },
 			[]option[Access]{{"no", NoClients}, {"yes", AllClients}, {"local", LocalClients}}),
@@ -169,6 +189,12 @@ var effective = []Setting{
 
 // maxDatabases bounds the table of databases, which every checkpoint saves.
 const maxDatabases = 1 << 16
+
+// The most seconds for which, and the most messages of a producer that, a stream can remember.
+const (
+	MaxIDMPDuration = 86400
+	MaxIDMPSize     = 10000
+)
 
 const inertCount = 9
 
