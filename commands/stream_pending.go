@@ -8,7 +8,7 @@ import (
 )
 
 var (
-	_ = register(Spec{Name: "xack", Arity: -4, Keys: keyAt(1), Flags: Write | Fast, ACL: aclStream,
+	_ = register(Spec{Name: "xack", Arity: -4, Keys: keyAt(1), Flags: Write | Fast | wakesNobody, ACL: aclStream,
 		Summary: "Take entries off a group's pending list.", Run: xack})
 	_ = register(Spec{Name: "xnack", Arity: -7, Keys: keyAt(1), Flags: Write | Fast, ACL: aclStream,
 		Summary: "Hand pending entries back to their group, to be claimed at once.", Run: xnack})

@@ -10,7 +10,7 @@ import (
 var (
 	_ = register(Spec{Name: "xread", Arity: -4, Keys: keyFunc(streamKeys), Flags: ReadOnly | Blocking, ACL: aclStream,
 		Summary: "Get the entries after an id from several streams, or wait for some.", Run: xread})
-	_ = register(Spec{Name: "xreadgroup", Arity: -7, Keys: keyFunc(streamKeys), Flags: Write | Blocking, ACL: aclStream,
+	_ = register(Spec{Name: "xreadgroup", Arity: -7, Keys: keyFunc(streamKeys), Flags: Write | Blocking | wakesNobody, ACL: aclStream,
 		Summary: "Take new entries as a group's consumer, or wait for some, or read its pending ones again.", Run: xreadgroup})
 )
 
@@ -417,5 +417,5 @@ func xreadgroup(tx *kv.Tx, args Args, out *Reply) error {
 	if answered > 0 || !o.blocks {
 		return nil
 	}
-	return &wait{keys: o.keys, kind: kv.KindStream, timeout: o.timeout, onNoKey: true, retryAtMs: claimableAt}
+	return &wait{keys: o.keys, kind: kv.KindStream, timeout: o.timeout, onNoKey: true, retryAt: claimableAt}
 }
