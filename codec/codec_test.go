@@ -71,7 +71,7 @@ func TestLongRowsRoundTrip(t *testing.T) {
 
 var sampleManifest = &Manifest{
 	History: [20]byte{1}, Seed: 2, Offset: 3, Selected: 4, NextSpace: 5, NextObject: 6,
-	Databases: []Keyspace{{7, 8, 9}}, Unpublished: []ObjectName{{10, 11}}, Trims: []Trim{{12, []byte("z"), 13, 14}},
+	Databases: []Keyspace{{7, 8, 9}}, Unpublished: []ObjectName{{10, 11}}, Trims: []Trim{{12, []byte("z"), 13, 14, StreamJob{RereadJob, 15, 16, 17}}},
 	Functions: []byte("f"),
 }
 
@@ -87,11 +87,22 @@ func TestManifestRoundTrip(t *testing.T) {
 	}
 }
 
+func roundTrip[T comparable](t *testing.T, data []byte, decode func([]byte) (T, error), encode func([]byte, T) []byte) {
+	if value, err := decode(data); err == nil {
+		if again, err := decode(encode(nil, value)); err != nil || again != value {
+			t.Errorf("%+v came back as %+v, %v", value, again, err)
+		}
+	}
+}
+
 // FuzzDecoders checks that no bytes panic a decoder, and that what one accepts encodes to an equal value.
 func FuzzDecoders(f *testing.F) {
 	f.Add(AppendManifest(nil, sampleManifest))
 	f.Add(AppendLink(AppendNodeHeader(nil, 1, 2), []byte("k"), Link{1, 2, 3}))
 	f.Add(AppendKeyValue(nil, 1, 9, []byte("v")))
+	f.Add(AppendStreamHeader(nil, &StreamHeader{LastID: StreamID{1, 2}, Added: 3, Duplicates: 4}))
+	f.Add(AppendStreamGroup(nil, StreamGroup{1, StreamID{2, 3}, -1}))
+	f.Add(AppendPending(nil, Pending{Owner: 1, TimeMs: 2, Deliveries: 3, Serial: 4}))
 	f.Add([]byte{tagLong, 0, 0xFF, 0xFF, 0xFF, 0xFF, 0x0F})
 	f.Fuzz(func(t *testing.T, data []byte) {
 		if m, err := DecodeManifest(data); err == nil {
@@ -115,6 +126,14 @@ func FuzzDecoders(f *testing.F) {
 		}
 		if _, value, err := DecodeRow(nil, data, func(dst []byte, _ int) ([]byte, error) { return dst, nil }); err == nil && len(value) > len(data) {
 			t.Errorf("%d bytes gave a value of %d", len(data), len(value))
+		}
+		roundTrip(t, data, DecodeStreamHeader, func(dst []byte, h StreamHeader) []byte { return AppendStreamHeader(dst, &h) })
+		roundTrip(t, data, DecodeStreamGroup, AppendStreamGroup)
+		roundTrip(t, data, DecodeStreamConsumer, AppendStreamConsumer)
+		roundTrip(t, data, DecodeReceipt, AppendReceipt)
+		roundTrip(t, data, func(data []byte) (Pending, error) { return DecodePending(StreamID{}, data) }, AppendPending)
+		if producer, rest, err := SplitProducer(data); err == nil && len(producer)+len(rest) >= len(data) {
+			t.Errorf("%x gave the producer %x and %x", data, producer, rest)
 		}
 		if frame, ok := DecodeFrame(data, 0); ok && frame.Length <= 0 {
 			t.Errorf("accepted %+v", frame)

@@ -58,7 +58,7 @@ func displayName(fullName string) string {
 
 var groupHeadings = [][2]string{
 	{"generic", "Keys"}, {"string", "Strings"}, {"hash", "Hashes"}, {"list", "Lists"}, {"set", "Sets"}, {"sorted-set", "Sorted sets"},
-	{"bitmap", "Bitmaps"}, {"hyperloglog", "HyperLogLog"}, {"geo", "Geo"},
+	{"bitmap", "Bitmaps"}, {"hyperloglog", "HyperLogLog"}, {"geo", "Geo"}, {"stream", "Streams"},
 	{"pubsub", "Pub/sub"}, {"cluster", "Cluster"},
 	{"transactions", "Transactions"}, {"scripting", "Scripts and functions"}, {"connection", "Connection"}, {"server", "Server"},
 }

@@ -70,7 +70,9 @@ func (o *observer) Changed(tx *kv.Tx) {
 	}
 	if o.server.watches.inUse() || o.server.blocking.inUse() {
 		for change := range tx.Changes() {
-			o.server.watches.touch(change.DB, change.Name)
+			if !change.Unseen() {
+				o.server.watches.touch(change.DB, change.Name)
+			}
 			o.server.blocking.changed(o.session, change)
 		}
 	}

@@ -175,11 +175,12 @@ const maxJournaledIDs = 10000
 
 // groupRead is what XREADGROUP does with one stream.
 type groupRead struct {
-	name  []byte
-	s     kv.Stream
-	g     kv.Group
-	c     kv.Consumer
-	after kv.StreamID // of the history that is asked for; the greatest id stands for new entries
+	name   []byte
+	s      kv.Stream
+	g      kv.Group
+	c      kv.Consumer
+	after  kv.StreamID // of the history that is asked for; the greatest id stands for new entries
+	claims bool
 
 	claimed  []kv.Pending // as they were
 	from, to int          // the ranks of the new entries
@@ -227,7 +228,7 @@ func (r *groupRead) plan(tx *kv.Tx, o *readOptions) {
 	if r.isHistory() {
 		r.planHistory(o, &log)
 	} else {
-		if o.claims {
+		if r.claims {
 			r.planClaims(o, &log)
 		}
 		r.planNew(o, &log)
@@ -325,9 +326,9 @@ func (r *groupRead) apply() {
 	r.s.Start(r.job)
 }
 
-func (r *groupRead) reply(o *readOptions, out *Reply) {
+func (r *groupRead) reply(out *Reply) {
 	replyStreamName(out, r.name)
-	if !r.isHistory() && !o.claims {
+	if !r.isHistory() && !r.claims {
 		replyEntries(out, r.s, r.from, r.to, false)
 		return
 	}
@@ -398,6 +399,9 @@ func xreadgroup(tx *kv.Tx, args Args, out *Reply) error {
 		if err := reads[i].open(tx, name, o.member[0], o.ids[i]); err != nil {
 			return err
 		}
+		// Redis quirk: asking for one stream's history turns CLAIM off for the streams that follow.
+		o.claims = o.claims && !reads[i].isHistory()
+		reads[i].claims = o.claims
 	}
 	readGroups(tx, &o, reads)
 
@@ -412,7 +416,7 @@ func xreadgroup(tx *kv.Tx, args Args, out *Reply) error {
 	tx.Conclude(long)
 	replyStreams(out, answered)
 	for i := range answered {
-		reads[i].reply(&o, out)
+		reads[i].reply(out)
 	}
 	if answered > 0 || !o.blocks {
 		return nil

@@ -2,7 +2,6 @@ package commands
 
 import (
 	"cmp"
-	"encoding/binary"
 	"fmt"
 
 	"github.com/zeebo/xxh3"
@@ -44,25 +43,15 @@ func (o *addOptions) message() kv.Message {
 	return kv.Message{Producer: o.idempotence[1], Name: contentName(o.fields)}
 }
 
-// contentName is the name that Redis gives to a message with these fields, in any order.
+// contentName names a message by its fields, in any order.
 func contentName(fields Args) []byte {
-	var sum, mix xxh3.Uint128
-	var pair xxh3.Hasher
-	var buf [32]byte
-	le := binary.LittleEndian
+	var sum xxh3.Uint128
 	for i := 0; i < len(fields); i += 2 {
-		pair.Reset()
-		for _, part := range [...][]byte{fields[i], le.AppendUint64(buf[:0], uint64(len(fields[i]))), fields[i+1]} {
-			_, _ = pair.Write(part) // It never fails.
-		}
-		hash := pair.Sum128()
-		sum.Lo, sum.Hi, mix.Lo, mix.Hi = sum.Lo+hash.Lo, sum.Hi+hash.Hi, mix.Lo^hash.Lo, mix.Hi^hash.Hi
+		hash := xxh3.Hash128Seed(fields[i+1], xxh3.Hash(fields[i]))
+		sum.Lo, sum.Hi = sum.Lo+hash.Lo, sum.Hi+hash.Hi
 	}
-	for i, word := range [...]uint64{sum.Lo, sum.Hi, mix.Lo, mix.Hi} {
-		le.PutUint64(buf[8*i:], word)
-	}
-	hash := xxh3.Hash128(buf[:])
-	return le.AppendUint64(le.AppendUint64(make([]byte, 0, 16), hash.Lo), hash.Hi)
+	name := sum.Bytes()
+	return name[:]
 }
 
 // parseReceiptOption parses the value at i, unless the option has had one already.

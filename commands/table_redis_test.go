@@ -55,6 +55,8 @@ func TestMovableKeysAgreeWithRedis(t *testing.T) {
 		for _, tail := range append(tails, map[string][]string{
 			"georadius":         {"k 1 2 3 km STORE a", "k 1 2 3 km COUNT 1 STOREDIST a"},
 			"georadiusbymember": {"k m 3 km STORE a", "k store 3 km STOREDIST a"},
+			"xread":             {"COUNT 1 STREAMS a b 0 0"},
+			"xreadgroup":        {"GROUP streams streams NOACK STREAMS a b 0 0"},
 			"sort":              {"k BY store LIMIT 0 1 GET store STORE a STORE b"},
 		}[c.Name]...) {
 			args := strings.Fields("COMMAND GETKEYS " + c.Name + " " + tail)

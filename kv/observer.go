@@ -44,7 +44,7 @@ func (tx *Tx) Changes() iter.Seq[Change] {
 }
 
 func (r *ref) change() Change {
-	return Change{DB: r.db, Name: r.name, Before: r.before, After: r.e.kind(), Replaced: r.replaced}
+	return Change{DB: r.db, Name: r.name, Before: r.before, After: r.e.kind(), Replaced: r.replaced, Stream: r.stream}
 }
 
 // journaled tells the observer, unless a Batch has yet to reach the journal.

@@ -130,6 +130,7 @@ func (s Stream) Start(job Job) {
 		s.r.stream |= StreamTrimmed
 	}
 	if job = s.doBatch(job); job.from < job.to {
+		s.r.touch() // The batch may have changed nothing, but no checkpoint may record the job ahead of the journal.
 		s.r.job = &codec.Trim{DB: s.r.db, Name: bytes.Clone(s.r.name), From: job.from, To: job.to, Stream: job.StreamJob}
 	}
 }

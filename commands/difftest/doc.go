@@ -23,6 +23,7 @@
 //     servers' clocks did.
 //   - When lapsed keys and fields are reclaimed, which DBSIZE and HLEN show.
 //   - The figures and encodings that OBJECT and MEMORY USAGE give.
+//   - Times of delivery in streams, and the size of Redis's radix tree.
 //   - The sign of a zero score, and how ZSCAN spells a score, where a sorted
 //     set's history has left Redis with another encoding than its size calls for.
 //   - Rounding in the scores that STOREDIST writes, which comes from Redis's C

@@ -194,6 +194,8 @@ func (d *duel) audit() {
 				d.send("SMEMBERS", key)
 			case "zset":
 				d.send("ZRANGE", key, "0", "-1", "WITHSCORES")
+			case "stream":
+				d.send("XINFO", "STREAM", key, "FULL", "COUNT", "0")
 			case "hash":
 				d.send("HGETALL", key)
 				names := d.ask("HKEYS", key).Leaves()

@@ -136,6 +136,8 @@ func fair(args []string) bool {
 		return !within(2, nearMs, firstFixedMs-1)
 	case "LSET": // Redis cuts the index to 32 bits.
 		return !within(2, math.MaxInt32+1, math.MaxInt64) && !within(2, math.MinInt64, math.MinInt32-1)
+	case "XADD", "XTRIM", "XCLAIM", "XAUTOCLAIM", "XPENDING", "XREADGROUP", "XIDMPRECORD":
+		return fairOnStreams(args)
 	case "SETRANGE":
 		return !within(2, maxBytes, refusedBytes)
 	case "SETBIT":

@@ -100,7 +100,7 @@ var databases = family{
 	},
 }
 
-var families = []family{{
+var families = []family{streamFamily, {
 	name: "string",
 	grow: []form{
 		cmd("SET", strKey, value, options(either(word("NX XX"), compare), word("GET"), either(expiry, word("KEEPTTL")))),

@@ -36,6 +36,8 @@ var judges = map[string]judge{
 
 	"GEOSEARCHSTORE": storedDistances, "GEORADIUS": storedDistances, "GEORADIUSBYMEMBER": storedDistances,
 
+	"XPENDING": timeless, "XREADGROUP": timeless, "XINFO": timeless,
+
 	"OBJECT": shaped, "MEMORY": shaped,
 }
 
@@ -51,6 +53,8 @@ func (d *duel) ready(args []string) bool {
 		d.tell([]string{"SCAN", "0", "COUNT", "1000000"}) // Redis reclaims the lapsed keys that a scan meets.
 	case (args[0] == "ZADD" || args[0] == "ZINCRBY") && slices.ContainsFunc(args, isMinusZero):
 		d.compareEncodings(args[1])
+	case args[0] == "XADD" && slices.Contains(args, "*"):
+		return d.readyToAdd(args[1])
 	case args[0] == "LCS" && len(args) > 2:
 		return d.ask("STRLEN", args[1]).Int()*d.ask("STRLEN", args[2]).Int() <= maxCells
 	case args[0] == "SORT" && has(args, "STORE"):

@@ -7,19 +7,16 @@ import (
 	"strings"
 )
 
-func init() {
-	judges["XPENDING"], judges["XREADGROUP"], judges["XINFO"] = timeless, timeless, timeless
-}
-
 // readyToAdd moves a stream's ids ahead of the clocks, and reports whether "*" will do the same on both servers.
 func (d *duel) readyToAdd(key string) bool {
 	ahead := func() bool {
 		info := d.ask("XINFO", "STREAM", key).Leaves()
 		at := slices.Index(info, "last-generated-id")
-		return at >= 0 && strings.Index(info[at+1], "-") > len(futureMs)
+		return at >= 0 && strings.Index(info[at+1], "-") == len(futureMs)+1
 	}
 	if !ahead() {
-		d.send("XADD", key, futureMs+"0-0", "f", "first")
+		seed := []string{"XADD", key, futureMs + "0-0", "f", "first"}
+		exact(d, seed, d.ask(seed...))
 	}
 	return ahead()
 }

@@ -22,7 +22,7 @@ const (
 )
 
 // keyTypes are the first letters of key names: each type has its own names.
-const keyTypes = "shlezpg"
+const keyTypes = "shlezpgx"
 
 var (
 	strKey  = keyOf('s')
