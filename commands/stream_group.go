@@ -2,7 +2,6 @@ package commands
 
 import (
 	"fmt"
-	"strings"
 
 	"github.com/cairndb/cairn/commands/settings"
 	"github.com/cairndb/cairn/kv"
@@ -27,11 +26,6 @@ const errGroupNeedsKey = Error("ERR The XGROUP subcommand requires the key to ex
 
 // unknownCount stands for a group's entries-read or lag that cannot be told.
 const unknownCount = -1
-
-func errSubcommandSyntax(args Args) error {
-	return Error(fmt.Sprintf("ERR unknown subcommand or wrong number of arguments for '%s'. Try %s HELP.",
-		wholeExcerpt(args[1]), strings.ToUpper(string(args[0]))))
-}
 
 func errNoGroup(key, group []byte, context string) error {
 	return Error(fmt.Sprintf("NOGROUP No such key '%s' or consumer group '%s'%s", wholeExcerpt(key), wholeExcerpt(group), context))
