@@ -105,6 +105,7 @@ func TestJournalForms(t *testing.T) {
 		{"BLPOP none l 0; BRPOP l 0; BZPOPMIN none z 0; BZPOPMAX z 0", "LPOP l; RPOP l; ZPOPMIN z; ZPOPMAX z"},
 		{"BLMOVE l m LEFT RIGHT 0; BRPOPLPUSH l m 0; BLMPOP 0 1 m LEFT", "LMOVE l m LEFT RIGHT; RPOPLPUSH l m; LPOP m 1"},
 		{"MULTI; GET s; SETEX k 2 v; BLPOP none 0; INCR s; EXEC", "SET k v PXAT 3000; INCR s"},
+		{"EVAL redis.set_repl(0)redis.call('GET','s')redis.call('SETEX','k',2,'v')redis.call('INCR','s') 0", "SET k v PXAT 3000; INCR s"},
 		{"ZUNIONSTORE d 2 z z AGGREGATE COUNT", "DEL d; ZADD d 2 a 2 b"},
 		// None of these changes anything.
 		{"SET s 2 NX; SET none 1 PXAT 1; GETEX s; GETEX s PERSIST; EXPIRE s 1 XX; INCREX s UBOUND 1; DELEX s IFNE 1; " +

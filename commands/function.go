@@ -54,20 +54,28 @@ func fcall(s *Session, args Args, out *Reply) error {
 }
 
 // changeLibraries runs the part of a command that changes the libraries, and if it
-// succeeds gives the store their sources, as records of name and source.
-func (s *Session) changeLibraries(change func(*script.Libraries) error) error {
+// succeeds gives the store their sources. A checkpoint may still be reading the old
+// ones, so change may append to them but not overwrite them.
+func (s *Session) changeLibraries(change func(*scripting) error) error {
 	return s.tx.Run(s.running.mode|kv.Alone, s.args, func() error {
-		libraries := s.server.scripting.libraries
-		if err := change(libraries); err != nil {
+		sc := &s.server.scripting
+		if err := change(sc); err != nil {
 			return fromScript(err)
 		}
-		var sources []byte
-		for _, library := range libraries.All() {
-			sources = codec.AppendRecord(sources, []byte(library.Name), library.Source)
-		}
-		s.tx.SetFunctions(sources)
+		s.tx.SetFunctions(sc.sources)
 		return nil
 	})
+}
+
+func (sc *scripting) dropSource(library string) {
+	for at := 0; at < len(sc.sources); {
+		name, _, next := codec.Record(sc.sources, at)
+		if string(name) == library {
+			sc.sources = slices.Concat(sc.sources[:at], sc.sources[next:])
+			return
+		}
+		at = next
+	}
 }
 
 // restoreLibraries compiles the sources that the store's last checkpoint holds.
@@ -75,6 +83,7 @@ func (sc *scripting) restoreLibraries(sources []byte) error {
 	if _, err := codec.CountRecords(sources); err != nil {
 		return fmt.Errorf("reading the function libraries: %w", err)
 	}
+	sc.sources = slices.Clip(sources)
 	for at := 0; at < len(sources); {
 		var name, source []byte
 		name, source, at = codec.Record(sources, at)
@@ -96,21 +105,28 @@ func functionLoad(s *Session, args Args, out *Reply) error {
 	if s.tx.Replaying() {
 		timeout = 0 // It finished in time once, and a slow start must not lose it.
 	}
-	return s.changeLibraries(func(libraries *script.Libraries) error {
-		library, err := libraries.Load(args[last], last > 2, timeout)
-		if err == nil {
-			out.BulkString(library.Name)
+	return s.changeLibraries(func(sc *scripting) error {
+		replace := last > 2
+		library, err := sc.libraries.Load(args[last], replace, timeout)
+		if err != nil {
+			return err
 		}
-		return err
+		if replace {
+			sc.dropSource(library.Name)
+		}
+		sc.sources = codec.AppendRecord(sc.sources, []byte(library.Name), library.Source)
+		out.BulkString(library.Name)
+		return nil
 	})
 }
 
 func functionDelete(s *Session, args Args, out *Reply) error {
 	out.OK()
-	return s.changeLibraries(func(libraries *script.Libraries) error {
-		if !libraries.Delete(string(args[2])) {
+	return s.changeLibraries(func(sc *scripting) error {
+		if !sc.libraries.Delete(string(args[2])) {
 			return Error("ERR Library not found")
 		}
+		sc.dropSource(string(args[2]))
 		return nil
 	})
 }
@@ -123,8 +139,9 @@ func functionFlush(s *Session, args Args, out *Reply) error {
 		return Error("ERR FUNCTION FLUSH only supports SYNC|ASYNC option")
 	}
 	out.OK()
-	return s.changeLibraries(func(libraries *script.Libraries) error {
-		libraries.Flush()
+	return s.changeLibraries(func(sc *scripting) error {
+		sc.libraries.Flush()
+		sc.sources = nil
 		return nil
 	})
 }

@@ -45,6 +45,7 @@ const errNoScript = Error("NOSCRIPT No matching script. Please use EVAL.")
 type scripting struct {
 	cache     *script.Cache
 	libraries *script.Libraries
+	sources   []byte // of the libraries, as the store keeps them: records of name and source
 	watch     scriptWatch
 	host      scriptHost
 }
@@ -203,6 +204,9 @@ func (h *scriptHost) admit(args Args) (*command, error) {
 		if h.wrote = h.session.server.scripting.watch.startWriting(); !h.wrote {
 			return c, Error("ERR Script killed by user with SCRIPT KILL...")
 		}
+	}
+	if c.Name == "sort" || c.Name == "sort_ro" {
+		return scriptedSort(*c), nil
 	}
 	return c, nil
 }

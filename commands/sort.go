@@ -128,8 +128,16 @@ type sortQuery struct {
 	store         int // the position of the key, or 0
 }
 
-func sortCommand(tx *kv.Tx, args Args, out *Reply) error { return runSort(tx, args, out, false) }
-func sortRO(tx *kv.Tx, args Args, out *Reply) error      { return runSort(tx, args, out, true) }
+func sortCommand(tx *kv.Tx, args Args, out *Reply) error { return runSort(tx, args, out, false, false) }
+func sortRO(tx *kv.Tx, args Args, out *Reply) error      { return runSort(tx, args, out, true, false) }
+
+// scriptedSort returns SORT or SORT_RO as a script gets it.
+func scriptedSort(c command) *command {
+	c.Run = func(tx *kv.Tx, args Args, out *Reply) error {
+		return runSort(tx, args, out, c.Flags&ReadOnly != 0, true)
+	}
+	return &c
+}
 
 // parseSort appends the GET patterns to gets.
 func parseSort(args Args, readOnly bool, gets []sortPattern) (q sortQuery, _ []sortPattern, err error) {
@@ -164,7 +172,7 @@ func parseSort(args Args, readOnly bool, gets []sortPattern) (q sortQuery, _ []s
 	return q, gets, nil
 }
 
-func runSort(tx *kv.Tx, args Args, out *Reply, readOnly bool) error {
+func runSort(tx *kv.Tx, args Args, out *Reply, readOnly, scripted bool) error {
 	q, gets, err := parseSort(args, readOnly, make([]sortPattern, 0, 4))
 	if err != nil {
 		return err
@@ -174,8 +182,8 @@ func runSort(tx *kv.Tx, args Args, out *Reply, readOnly bool) error {
 	if err != nil {
 		return err
 	}
-	if q.unsorted && q.store != 0 && source.Kind() == kv.KindSet {
-		// A set has no order of its own, and replicas must store the same list.
+	if q.unsorted && (q.store != 0 || scripted) && source.Kind() == kv.KindSet {
+		// A set has no order of its own, but replicas must store the same list, and a script must repeat.
 		q.unsorted, q.alpha, q.by = false, true, sortPattern{}
 	}
 	from, to := int(min(max(q.offset, 0), int64(size))), size

@@ -120,7 +120,7 @@ func (s *Spec) categories() Category {
 	if s.Flags&Write != 0 {
 		all |= aclWrite
 	}
-	if s.Flags&ReadOnly != 0 {
+	if s.Flags&ReadOnly != 0 && s.ACL&aclScripting == 0 {
 		all |= aclRead
 	}
 	if s.Flags&Admin != 0 {

@@ -73,7 +73,7 @@ func play(e episode, redis *resptest.Client) (int, *failure) {
 		protocol = "3"
 	}
 	d.ask("HELLO", protocol)
-	d.tell([]string{"HELLO", protocol}, []string{"SELECT", "0"}, []string{"FLUSHALL"}, []string{"UNWATCH"})
+	d.tell([]string{"HELLO", protocol}, []string{"SELECT", "0"}, []string{"FLUSHALL"}, []string{"FUNCTION", "FLUSH"}, []string{"UNWATCH"})
 	for ; d.at < len(e.steps) && d.failure == nil; d.at++ {
 		d.step(e.steps[d.at])
 		if len(d.queue) >= batchCommands {
@@ -105,6 +105,8 @@ func (d *duel) step(s step) {
 		if watchesDiffer(s.args) {
 			d.send("UNWATCH")
 		}
+	case scripted:
+		d.evaluate(s.args)
 	case lapse:
 		d.lapse(s.args)
 	case checkpoint:

@@ -18,6 +18,7 @@ type action string
 
 const (
 	send       action = ""
+	scripted   action = "send from a script"
 	lapse      action = "send, and wait for the deadline"
 	checkpoint action = "checkpoint"
 	evict      action = "evict"
@@ -58,6 +59,7 @@ func newEpisode(seed uint64, from []family) episode {
 	for i := range chosen {
 		chosen[i] = pick(g, from...)
 	}
+	scripts := slices.ContainsFunc(chosen, func(f family) bool { return f.name == "script" })
 	calm := pick(g, 15, 60, 60, 400)
 	for len(e.steps) < episodeSteps {
 		switch {
@@ -67,6 +69,8 @@ func newEpisode(seed uint64, from []family) episode {
 			e.steps = append(e.steps, step{action: pick(g, restart, crash, crash, audit)})
 		case g.oneIn(400):
 			e.steps = append(e.steps, step{lapse, g.command(pick(g, lapses...))})
+		case scripts && g.oneIn(2):
+			e.steps = append(e.steps, step{scripted, g.anyCommand(pick(g, chosen...))})
 		default:
 			e.steps = append(e.steps, step{send, g.anyCommand(pick(g, chosen...))})
 		}

@@ -64,6 +64,19 @@ var (
 		seq(word("INCR GET"), strKey)))
 )
 
+var (
+	libraryName  = literal("a", "b", "c")
+	functionName = literal("f", "F", "g", "h")
+)
+
+// library is the source of a library with one function, which works on a list.
+func library(g *gen) {
+	body := pick(g, "redis.call('rpush', keys[1], unpack(args))", "{redis.call('llen', keys[1]), redis.pcall('lpop', keys[1])}",
+		"redis.call('lindex', keys[1], args[1])", "{keys, args}")
+	g.add("#!lua name=" + pick(g, "a", "b", "c") + "\nredis.register_function{function_name='" + pick(g, "f", "F", "g", "h") +
+		"', flags={" + pick(g, "", "", "'no-writes'") + "}, callback=function(keys, args) return " + body + " end}")
+}
+
 // lookup is a pattern for SORT's BY and GET.
 func lookup(g *gen) {
 	g.add(pick(g, "#", "nosort", g.keyPrefix+"s*", g.keyPrefix+"s*", g.keyPrefix+"h*->"+g.memberName(), g.keyPrefix+"h*->", "*"))
@@ -263,6 +276,18 @@ var families = []family{streamFamily, {
 		cmd("BLMPOP", timeout, counted(few(listKey)), side, maybe(word("COUNT"), count)),
 		cmd("BZPOPMIN BZPOPMAX", few(zsetKey), timeout),
 		cmd("BZMPOP", timeout, counted(few(zsetKey)), word("MIN MAX"), maybe(word("COUNT"), count)),
+	},
+}, {
+	// An episode with this family also sends half of all its commands from a script.
+	name: "script",
+	grow: []form{
+		cmd("FUNCTION", literal("LOAD"), maybe(word("REPLACE")), library),
+		cmd("RPUSH", listKey, few(element)),
+	},
+	forms: []form{
+		cmd("FCALL FCALL_RO", functionName, counted(few(listKey)), few(element)),
+		cmd("FUNCTION", either(seq(word("DELETE"), libraryName), word("STATS KILL"), rarely(10, word("FLUSH"), word("STATS")))),
+		cmd("FUNCTION", literal("LIST"), literal("LIBRARYNAME"), libraryName, maybe(word("WITHCODE"))),
 	},
 }, {
 	name: "sort",

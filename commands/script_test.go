@@ -1,0 +1,67 @@
+package commands
+
+import (
+	"runtime"
+	"strings"
+	"testing"
+)
+
+func TestAScriptsErrorsAreCountedOnce(t *testing.T) {
+	c := newCoreClient(t, newCoreServer(t), nil)
+	c.expect(`EVAL "redis.call('lset', 'none', 0, 1)" 0`, "ERR no such key script.*")
+	c.expect(`EVAL "redis.pcall('get') return 1" 0`, "1")
+	c.expect(`EVAL "return {err='MINE own'}" 0`, "MINE own")
+	c.expect("INFO errorstats", ".*errorstat_ERR:count=2\r\nerrorstat_MINE:count=1\r\n")
+	c.expect("INFO commandstats", ".*cmdstat_eval:calls=3,[^\n]*rejected_calls=0,failed_calls=2\r\n"+
+		"cmdstat_get:calls=0,[^\n]*rejected_calls=1,failed_calls=0\r\n.*cmdstat_lset:calls=1,[^\n]*failed_calls=1.*")
+}
+
+func TestACheckpointWaitsForABusyScript(t *testing.T) {
+	srv := newCoreServer(t, "--busy-reply-threshold", "1")
+	runner, other := newCoreClient(t, srv, nil), newCoreClient(t, srv, nil)
+	ended, saved := make(chan struct{}), make(chan error, 1)
+	// Each of the two scripts turns the other clients away in its turn.
+	runner.expect("MULTI", "OK")
+	runner.expect("SET k new", "QUEUED")
+	runner.expect(`EVAL "while true do end" 0`, "QUEUED")
+	runner.expect(`EVAL "while true do end" 0`, "QUEUED")
+	go func() {
+		defer close(ended)
+		runner.expect("EXEC", "OK ERR Script killed.* ERR Script killed.*")
+	}()
+	for !strings.HasPrefix(other.do("GET", "k").Text, "BUSY") {
+		runtime.Gosched()
+	}
+	go func() { saved <- srv.store.Checkpoint() }()
+	for range 1000 {
+		other.expect("GET k", "BUSY .*")
+		runtime.Gosched()
+	}
+	if len(saved) > 0 {
+		t.Error("a checkpoint was taken in the middle of a transaction")
+	}
+	for running := true; running; runtime.Gosched() {
+		select {
+		case <-ended:
+			running = false
+		default:
+			other.expect("SCRIPT KILL", "OK|NOTBUSY .*")
+		}
+	}
+	if err := <-saved; err != nil {
+		t.Error(err)
+	}
+	other.expect("GET k", "new")
+}
+
+func BenchmarkShortScript(b *testing.B) {
+	c := newCoreClient(b, newCoreServer(b), nil)
+	digest := c.do("SCRIPT", "LOAD", "redis.call('set', KEYS[1], ARGV[1]) return redis.call('get', KEYS[1])").Text
+	args := toArgs("EVALSHA", digest, "1", "key", "value")
+	b.ReportAllocs()
+	for i := 0; b.Loop(); i++ {
+		if c.Do(args); i%64 == 0 {
+			c.Take()
+		}
+	}
+}
