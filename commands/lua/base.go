@@ -83,6 +83,8 @@ func pcall(l *Thread) int {
 	if t, ok := err.Value.(*Table); ok {
 		if text := l.GetField(t, "err"); glua.LVCanConvToString(text) {
 			return push(l, False, text)
+		} else if text == Nil {
+			return push(l, False, t, Nil) // Redis leaves the missing field among the results.
 		}
 	}
 	return push(l, False, err.Value)

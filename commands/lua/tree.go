@@ -15,6 +15,7 @@ var operatorMarker = rand.Text()
 
 const (
 	maxTreeDepth = 1000
+	maxLocals    = 200
 	maxOperands  = 50 // of one call to concat, since each takes a register
 )
 
@@ -201,7 +202,9 @@ func (m *mender) declaration(s *ast.LocalAssignStmt) {
 		}
 	}
 	m.exprs(s.Exprs)
-	m.locals = append(m.locals, s.Names...)
+	if m.locals = append(m.locals, s.Names...); len(m.locals)-m.own > 2*maxLocals { // A local function counts twice.
+		panic(syntaxError{s.Line(), "too many local variables"})
+	}
 }
 
 // assignment evaluates every table, key and value into a fresh local before it assigns any, unless
