@@ -48,12 +48,12 @@ func (r *runtime) loaderTable() *lua.Table {
 
 func goFunction(f lua.GoFunc) *lua.Function { return &lua.Function{IsG: true, GFunction: f} }
 
-func (r *runtime) redisTable(forFunctions bool) *lua.Table {
+func (r *runtime) redisTable() *lua.Table {
 	funcs := map[string]lua.GoFunc{
 		"call": r.call, "pcall": r.pcall, "acl_check_cmd": r.aclCheckCmd, "log": r.log, "setresp": r.setResp,
 		"set_repl": setRepl, "sha1hex": sha1hex, "error_reply": errorReply, "status_reply": statusReply,
 	}
-	if !forFunctions {
+	if !r.forFunctions {
 		// These answer as in Redis when no debugger is attached.
 		maps.Copy(funcs, map[string]lua.GoFunc{
 			"replicate_commands": func(l *lua.Thread) int { return give(l, lua.True) },
@@ -102,6 +102,9 @@ func (r *runtime) runCommand(l *lua.Thread) (reply lua.Value, ok bool) {
 	r.reply.Truncate(0)
 	if failure := r.host.Call(args, &r.reply); failure != "" {
 		return countedError(failure), false
+	}
+	if !r.forFunctions && string(r.reply.Bytes()) == "+OK\r\n" {
+		return r.ok.take(), true
 	}
 	reply, _ = toValue(r.reply.Bytes())
 	return reply, true

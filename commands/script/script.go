@@ -58,17 +58,27 @@ func (s *Script) Resume() { s.runtime.state.ClearInterrupt() }
 // runtime is a Lua state with the redis table in it. Scripts share one, and functions another.
 type runtime struct {
 	Options
-	state *lua.State
+	state        *lua.State
+	forFunctions bool
 
 	host    Host     // while a script runs
 	loading *Library // while a library's code runs
 	command commandBuffer
 	reply   resp.Writer // of the last command; its protocol is the one that the script chose
+
+	// These are for scripts only.
+	keys, args globalList
+	ok         okTables
 }
 
 func newRuntime(options Options, forFunctions bool) *runtime {
-	r := &runtime{Options: options, state: lua.New()}
-	r.state.SetGlobal("redis", r.redisTable(forFunctions))
+	r := &runtime{Options: options, state: lua.New(), forFunctions: forFunctions}
+	r.state.SetGlobal("redis", r.redisTable())
+	if !forFunctions {
+		r.keys.name, r.args.name = "KEYS", "ARGV"
+		r.keys.renew(r.state)
+		r.args.renew(r.state)
+	}
 	return r
 }
 
@@ -84,8 +94,8 @@ func (s *Script) Run(host Host, keys, args [][]byte, out *resp.Writer) {
 	if s.IsFunction() {
 		result, err = r.state.Call(s.code, lua.Strings(keys), lua.Strings(args))
 	} else {
-		r.state.SetGlobal("KEYS", lua.Strings(keys))
-		r.state.SetGlobal("ARGV", lua.Strings(args))
+		r.keys.fill(keys)
+		r.args.fill(args)
 		result, err = r.state.Call(s.code)
 	}
 	w := resultWriter{host: host, out: out, booleans: r.reply.Protocol() == 3}
@@ -105,6 +115,11 @@ func (s *Script) Run(host Host, keys, args [][]byte, out *resp.Writer) {
 func (r *runtime) rest() {
 	const maxKeptBytes = 64 << 10
 	r.host = nil
+	if !r.forFunctions {
+		r.keys.clear(r.state)
+		r.args.clear(r.state)
+		r.ok.reclaim()
+	}
 	if cap(r.reply.Bytes()) > maxKeptBytes {
 		r.reply.Reset(nil)
 	}
