@@ -7,26 +7,30 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
 	_ "github.com/cairndb/cairn/commands" // So that a change to the server voids go test's cached result.
 )
 
-// runTiny runs every workload at its smallest size. The generator checks each
-// reply, so this tests the server as well.
-func runTiny(t *testing.T, args ...string) {
+// generated is the suites that need no other client than the generator.
+var generated = names{"hot", "big", "memory", "scale"}
+
+// runTiny runs every workload of some suites at its smallest size. The generator
+// checks each reply, so this tests the server as well.
+func runTiny(t *testing.T, chosen names, args ...string) {
 	t.Helper()
 	dir := t.TempDir()
-	args = append(args, "--dir", dir)
-	args = append(args, strings.Fields("--suites hot,big,memory,scale --rounds 1 --duration 20ms --connections 4 --elements 1000 --churn 1000 --maxmemory 64mb")...)
+	args = append(args, "--dir", dir, "--suites", chosen.String())
+	args = append(args, strings.Fields("--rounds 1 --duration 20ms --connections 4 --elements 1000 --churn 1000 --maxmemory 64mb")...)
 	var out strings.Builder
 	if err := run(t.Context(), args, &out, io.Discard); err != nil {
 		t.Fatal(err)
 	}
 	for _, s := range suites {
 		for _, name := range s.workloads {
-			if !strings.Contains(out.String(), "\n| "+name+" | ") {
+			if slices.Contains(chosen, s.name) && !strings.Contains(out.String(), "\n| "+name+" | ") {
 				t.Errorf("no row for %s in:\n%s", name, &out)
 			}
 		}
@@ -36,7 +40,8 @@ func runTiny(t *testing.T, args ...string) {
 	}
 }
 
-func TestEveryWorkloadOnCairn(t *testing.T) {
+func buildCairn(t *testing.T) string {
+	t.Helper()
 	if testing.Short() {
 		t.Skip("builds the server")
 	}
@@ -44,7 +49,11 @@ func TestEveryWorkloadOnCairn(t *testing.T) {
 	if out, err := exec.Command("go", "build", "-o", program, "../../cmd/cairn").CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, out)
 	}
-	runTiny(t, "--servers", cairn, "--cairn", program)
+	return program
+}
+
+func TestEveryWorkloadOnCairn(t *testing.T) {
+	runTiny(t, generated, "--servers", cairn, "--cairn", buildCairn(t))
 }
 
 func TestBadFlagsNameTheirCause(t *testing.T) {
@@ -65,7 +74,7 @@ func TestBadFlagsNameTheirCause(t *testing.T) {
 }
 
 func TestWorkloadsPickTheirSuites(t *testing.T) {
-	for args, want := range map[string]string{"": "hot", "--workloads lrem,zrank": "big,scale", "--suites memory": "memory"} {
+	for args, want := range map[string]string{"": "hot,bullmq", "--workloads lrem,zrank": "big,scale", "--suites memory": "memory"} {
 		if o, err := parseOptions(strings.Fields(args), io.Discard); err != nil || o.suites.String() != want {
 			t.Errorf("%q: got suites %v and error %v, want %s", args, o.suites, err, want)
 		}

@@ -50,6 +50,9 @@ type conn struct {
 	random
 	socket socket
 	turn   int // how many commands it has built
+	id     int // its place in its pool
+	// followers are connections whose replies this one's commands bring about.
+	followers []*conn
 
 	args    []byte // the command being built, without its header
 	argc    int
@@ -80,7 +83,12 @@ func dial(port, valueBytes int) (*conn, error) {
 	return c, nil
 }
 
-func (c *conn) close() { _ = unix.Close(int(c.socket)) }
+func (c *conn) close() {
+	for _, f := range c.followers {
+		f.close()
+	}
+	_ = unix.Close(int(c.socket))
+}
 
 func (c *conn) word(s string) *conn {
 	c.args = redcon.AppendBulkString(c.args, s)
@@ -123,13 +131,26 @@ func (c *conn) value(id int) *conn { return c.bulk(appendValue(c.scratch, id, c.
 
 // expect ends the command.
 func (c *conn) expect(w want) {
-	c.pending = append(c.pending, pendingCommand{len(c.out), w})
+	c.await(w)
 	c.out = append(redcon.AppendArray(c.out, c.argc), c.args...)
 	c.args, c.argc = c.args[:0], 0
 	c.turn++
 }
 
-// receive checks the replies to the pipeline, once that is sent.
+// await expects a reply to the next command, or a message that needs none.
+func (c *conn) await(w want) { c.pending = append(c.pending, pendingCommand{len(c.out), w}) }
+
+// send sends the pipeline, after those of the followers so that they have to wait for it.
+func (c *conn) send() error {
+	for _, f := range c.followers {
+		if err := f.send(); err != nil {
+			return err
+		}
+	}
+	return c.socket.send(c.out)
+}
+
+// receive checks the replies to the pipeline, once that is sent, and then the followers'.
 func (c *conn) receive() error {
 	for _, p := range c.pending {
 		if err := c.check(p.want); err != nil {
@@ -137,6 +158,11 @@ func (c *conn) receive() error {
 		}
 	}
 	c.out, c.pending = c.out[:0], c.pending[:0]
+	for _, f := range c.followers {
+		if err := f.receive(); err != nil {
+			return err
+		}
+	}
 	return nil
 }
 
@@ -150,7 +176,7 @@ func (c *conn) call(w want) error {
 
 func (c *conn) request(w want) error {
 	c.expect(w)
-	return c.socket.send(c.out)
+	return c.send()
 }
 
 // stream ends the command, sends it, and has visit read the array that answers

@@ -20,6 +20,7 @@ var hotSuite = suite{
 var groupHeadings = [...]string{
 	coreTypes:      "Hot data: core types",
 	otherFamilies:  "Hot data: other families",
+	applications:   "Hot data: transactions, scripts, streams, blocking and pub/sub",
 	singleCommands: "Hot data: single commands",
 	unpipelined:    "Hot data: no pipelining",
 }
@@ -52,12 +53,7 @@ func (b *bench) hotTable(g group, chosen []workload) error {
 	if g == unpipelined {
 		depth = 1
 	}
-	var peers names // the servers that Cairn is compared with
-	if slices.Contains(b.servers, cairn) {
-		peers = slices.DeleteFunc(slices.Clone(b.servers), func(s string) bool { return s == cairn })
-	}
-	columns := append([]string{"Workload"}, b.servers.titles("")...)
-	columns = append(columns, peers.titles("Cairn ÷ ")...)
+	peers, columns := b.peers(), b.hotColumns()
 	b.table(groupHeadings[g], fmt.Sprintf(
 		"Thousands of commands a second; server CPU per command and peak RSS in brackets. "+
 			"%d connections, pipeline %d, %d keys or elements, %d-byte values, budget %v; median of %d rounds of %v.",
@@ -69,22 +65,11 @@ func (b *bench) hotTable(g group, chosen []workload) error {
 		if err != nil {
 			return err
 		}
-		row := []string{w.name}
-		for _, name := range b.servers {
-			row = append(row, hotCell(samples[name]))
-		}
-		for _, peer := range peers {
-			if samples[peer] == nil {
-				row = append(row, "")
-				continue
-			}
-			ratio := medianRatio(samples[cairn], samples[peer])
+		for peer, ratio := range b.hotRow(w.name, samples) {
 			ratios[peer] = append(ratios[peer], ratio)
-			row = append(row, times(ratio))
 		}
-		b.row(row...)
 	}
-	if len(peers) == 0 || g != coreTypes && g != otherFamilies {
+	if len(peers) == 0 || g == singleCommands || g == unpipelined {
 		return nil
 	}
 	row := append([]string{"**Geometric mean**"}, make([]string, len(columns)-1)...)
@@ -95,6 +80,36 @@ func (b *bench) hotTable(g group, chosen []workload) error {
 	}
 	b.row(row...)
 	return nil
+}
+
+// peers is the servers that Cairn is compared with.
+func (b *bench) peers() names {
+	if !slices.Contains(b.servers, cairn) {
+		return nil
+	}
+	return slices.DeleteFunc(slices.Clone(b.servers), func(s string) bool { return s == cairn })
+}
+
+func (b *bench) hotColumns() names {
+	return slices.Concat(names{"Workload"}, b.servers.titles(""), b.peers().titles("Cairn ÷ "))
+}
+
+// hotRow prints a workload's row, and returns Cairn's ratio to each peer that has samples.
+func (b *bench) hotRow(workload string, samples map[string][]hotSample) map[string]float64 {
+	row, ratios := []string{workload}, map[string]float64{}
+	for _, name := range b.servers {
+		row = append(row, hotCell(samples[name]))
+	}
+	for _, peer := range b.peers() {
+		if samples[peer] == nil {
+			row = append(row, "")
+			continue
+		}
+		ratios[peer] = medianRatio(samples[cairn], samples[peer])
+		row = append(row, times(ratios[peer]))
+	}
+	b.row(row...)
+	return ratios
 }
 
 func hotCell(samples []hotSample) string {
@@ -148,11 +163,15 @@ func (s *server) runWorkload(w workload, depth int) (sample hotSample, err error
 	if _, err := s.load(count, fill); err != nil {
 		return sample, err
 	}
-	p, err := s.pool(s.connections, depth)
+	team := teams[w.name]
+	p, err := s.pool(max(1, s.connections/(1+team.followers)), depth)
 	if err != nil {
 		return sample, err
 	}
 	defer p.close()
+	if err := team.gather(s, p); err != nil {
+		return sample, err
+	}
 	if _, err := p.runFor(s.duration/10, next); err != nil {
 		return sample, err
 	}

@@ -35,7 +35,8 @@ type options struct {
 const usageText = `Usage: bench [flags]
 
 Runs workloads on Cairn, Redis and Kvrocks in turn, and prints Markdown tables.
-redis-server and kvrocks are found on PATH. docs/benchmarks.md gives the method.
+redis-server, kvrocks and node are found on PATH, and BullMQ on NODE_PATH.
+docs/benchmarks.md gives the method.
 
 Examples:
   bench --suites big,memory,scale
@@ -49,17 +50,17 @@ func parseOptions(args []string, help io.Writer) (options, error) {
 	var o options
 	flags := flag.NewFlagSet("bench", flag.ContinueOnError)
 	flags.SetOutput(io.Discard)
-	flags.Var(&o.suites, "suites", "suites to run, `a,b` (default: those that --workloads names, or else hot)")
+	flags.Var(&o.suites, "suites", "suites to run, `a,b` (default: those that --workloads names, or else hot,bullmq)")
 	flags.Var(&o.workloads, "workloads", "workloads to run, `a,b` (default: all of the suite)")
-	flags.Var(&o.servers, "servers", "any of `cairn,redis,kvrocks` (default: all; memory: cairn,kvrocks; scale: cairn)")
+	flags.Var(&o.servers, "servers", "any of `cairn,redis,kvrocks` (default: all; bullmq: cairn,redis; memory: cairn,kvrocks; scale: cairn)")
 	flags.IntVar(&o.rounds, "rounds", 0, "runs on each server (default 3; memory: 1; scale always has 1)")
 	flags.DurationVar(&o.duration, "duration", time.Second, "length of one run of the hot suite")
 	flags.IntVar(&o.connections, "connections", 50, "client connections")
 	flags.IntVar(&o.pipeline, "pipeline", 16, "commands in flight on each connection")
-	flags.Var(&o.budget, "maxmemory", "memory budget, a `size` (default: hot 512mb, big and memory 256mb, scale 64mb)")
+	flags.Var(&o.budget, "maxmemory", "memory budget, a `size` (default: hot and bullmq 512mb, big and memory 256mb, scale 64mb)")
 	flags.Var(&o.data, "data", "`size` of the dataset (memory) or of each collection (scale) (default: ten times the budget)")
-	flags.IntVar(&o.elements, "elements", 0, "keys or elements (default: hot 100000, big 1000000, otherwise as many as fill --data)")
-	flags.IntVar(&o.valueBytes, "value-bytes", 0, "size of a value (default: hot 100, big 32, otherwise 512)")
+	flags.IntVar(&o.elements, "elements", 0, "keys, elements or jobs (default: hot 100000, bullmq 20000, big 1000000, otherwise as many as fill --data)")
+	flags.IntVar(&o.valueBytes, "value-bytes", 0, "size of a value (default: hot and bullmq 100, big 32, otherwise 512)")
 	flags.IntVar(&o.churn, "churn", 10_000_000, "add-and-trim pairs on a capped collection")
 	flags.StringVar(&o.cairnProgram, "cairn", "bin/cairn", "Cairn's `program`")
 	flags.StringVar(&o.cairnArgs, "cairn-args", "", "further `arguments` for cairn serve, separated by spaces")
@@ -102,7 +103,7 @@ func (o *options) resolve() error {
 		o.workloads.within("workload", known),
 		o.servers.within("server", slices.Sorted(maps.Keys(titles))))
 	if len(o.suites)+len(o.workloads) == 0 {
-		wanted = names{hotSuite.name}
+		wanted = names{hotSuite.name, bullMQSuite.name}
 	}
 	o.suites = wanted
 

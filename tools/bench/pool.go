@@ -32,7 +32,7 @@ func newPool(conns, depth int, dial func() (*conn, error)) (*pool, error) {
 	for i := range conns {
 		c, err := dial()
 		if err == nil {
-			c.random = random(i)
+			c.id, c.random, c.turn = i, random(i), 0
 			p.conns = append(p.conns, c)
 			err = unix.EpollCtl(epoll, unix.EPOLL_CTL_ADD, int(c.socket), &unix.EpollEvent{Events: unix.EPOLLIN, Fd: int32(i)})
 		}
@@ -79,7 +79,7 @@ func (p *pool) drive(commands int, limit time.Duration, next step) (outcome, err
 			next(c, sent)
 		}
 		busy++
-		return c.socket.send(c.out)
+		return c.send()
 	}
 	for _, c := range p.conns {
 		if err := refill(c); err != nil {

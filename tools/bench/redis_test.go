@@ -5,4 +5,4 @@ package main
 import "testing"
 
 // TestEveryWorkloadOnRedis shows that the replies the generator wants are Redis's.
-func TestEveryWorkloadOnRedis(t *testing.T) { runTiny(t, "--servers", redis) }
+func TestEveryWorkloadOnRedis(t *testing.T) { runTiny(t, generated, "--servers", redis) }

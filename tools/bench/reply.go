@@ -85,6 +85,7 @@ const (
 	formArray          // of lo to hi elements
 	formAnyValues      // an array of hi values
 	formValues         // an array of the values with ids [lo, hi), in order
+	formDelivery       // an array of hi elements that ends in a value: the one with id lo, unless that is negative
 )
 
 var (
@@ -104,6 +105,7 @@ func valueOf(id int) want           { return valueModulo(id, math.MaxInt) }
 func arrayOf(n int) want            { return want{formArray, n, n} }
 func anyValues(n int) want          { return want{form: formAnyValues, hi: n} }
 func valuesOf(from, to int) want    { return want{formValues, from, to} }
+func delivery(n, id int) want       { return want{formDelivery, id, n} }
 
 func (w want) String() string {
 	switch w.form {
@@ -122,6 +124,8 @@ func (w want) String() string {
 		return fmt.Sprintf("an intact value whose id is %d modulo %d", w.lo, w.hi)
 	case formAnyValues:
 		return fmt.Sprintf("an array of %d values", w.hi)
+	case formDelivery:
+		return fmt.Sprintf("an array of %d that ends in a value", w.hi)
 	case formArray:
 		return fmt.Sprintf("an array of %d to %d", w.lo, w.hi)
 	}
@@ -140,6 +144,14 @@ func (r *replyReader) check(w want) error {
 	switch w.form {
 	case formArray:
 		return r.skip(t.n)
+	case formDelivery:
+		last := anyValue
+		if w.lo >= 0 {
+			last = valueOf(w.lo)
+		}
+		if err = r.skip(t.n - 1); err == nil {
+			err = r.check(last)
+		}
 	case formAnyValues:
 		for n := t.n; n > 0 && err == nil; n-- {
 			err = r.check(anyValue)
@@ -160,6 +172,8 @@ func (r *replyReader) matches(t token, w want) bool {
 		return t.kind == resptest.Int && w.lo <= t.n && t.n <= w.hi
 	case formArray:
 		return t.kind == resptest.Array && w.lo <= t.n && t.n <= w.hi
+	case formDelivery:
+		return t.kind == resptest.Array && t.n == w.hi
 	case formValues, formAnyValues:
 		return t.kind == resptest.Array && t.n == w.hi-w.lo
 	}

@@ -19,6 +19,7 @@ type group uint8
 const (
 	coreTypes group = iota
 	otherFamilies
+	applications
 	singleCommands
 	unpipelined
 )
@@ -40,6 +41,12 @@ var workloads = []workload{
 	{"lcs", otherFamilies, lcs},
 	{"float-counters", otherFamilies, floatCounters},
 	{"redis8-strings", otherFamilies, redis8Strings},
+
+	{"multi", applications, transfers},
+	{"script", applications, rateLimiter},
+	{"stream-group", applications, streamGroup},
+	{blockingQueueName, applications, blockingQueue},
+	{fanOutName, applications, fanOut},
 
 	{"set", singleCommands, stringMix(setString)},
 	{"get", singleCommands, stringMix(getString)},
