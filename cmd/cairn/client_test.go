@@ -1,6 +1,7 @@
 package main
 
 import (
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -42,4 +43,9 @@ func eventually(t *testing.T, what string, done func() bool) {
 			t.Fatalf("gave up waiting for %s", what)
 		}
 	}
+}
+
+// isFailure reports whether the reply is an error, or holds one as EXEC's may.
+func isFailure(reply resptest.Value) bool {
+	return reply.Kind == resptest.Error || slices.ContainsFunc(reply.Items, isFailure)
 }

@@ -168,35 +168,45 @@ func (w *writer) ring(moves int) (left, right []string) {
 	return items[moved:], items[:moved]
 }
 
-// TestKillLosesNothing kills a server again and again while writers and
+// TestKillLosesNothing kills a server again and again while writers, tellers and
 // checkpoints are at work.
-func TestKillLosesNothing(t *testing.T) {
+func TestKillLosesNothing(t *testing.T) { onEachSubject(t, killRepeatedly) }
+
+func killRepeatedly(t *testing.T, s subject) {
 	dir := t.TempDir()
-	server := startCairn(t, dir)
-	writers := make([]*writer, 8)
+	server := s.start(t, dir)
+	writers, tellers := make([]*writer, 8), make([]*teller, 4)
 	for i := range writers {
 		w := &writer{name: "writer" + strconv.Itoa(i)}
 		items, _ := w.ring(0)
 		do(t, server.Connect(t), append([]string{"RPUSH", w.key("left")}, items...)...)
 		writers[i] = w
 	}
+	for i := range tellers {
+		tellers[i] = &teller{name: "teller" + strconv.Itoa(i)}
+		do(t, server.Connect(t), "XGROUP", "CREATE", tellers[i].key("stream"), "group", "0", "MKSTREAM")
+	}
+	restart := func() {
+		server = s.start(t, dir)
+		verifyWriters(t, server.Connect(t), writers)
+		verifyTellers(t, server.Connect(t), tellers)
+	}
 
 	random := rand.New(rand.NewPCG(1, 1))
 	for crash := range *crashes {
 		// Every third crash comes early, while the last recovery's work may be unsaved.
-		crashUnderLoad(t, server, writers, crash%3 != 1, 1+random.Int64N(20_000))
-		server = startCairn(t, dir)
-		verifyWriters(t, server.Connect(t), writers)
+		crashUnderLoad(t, server, writers, tellers, s.isCairn() && crash%3 != 1, 1+random.Int64N(20_000))
+		restart()
 	}
 	if err := server.Stop(); err != nil {
 		t.Fatalf("stopping: %v\n%s", err, server.Output())
 	}
-	verifyWriters(t, startCairn(t, dir).Connect(t), writers)
+	restart()
 }
 
-// crashUnderLoad runs the writers, through a checkpoint if asked and then for
+// crashUnderLoad runs the clients, through a checkpoint if asked and then for
 // that many commands, and kills the server under them.
-func crashUnderLoad(t *testing.T, server *resptest.Process, writers []*writer, checkpoint bool, commands int64) {
+func crashUnderLoad(t *testing.T, server *resptest.Process, writers []*writer, tellers []*teller, checkpoint bool, commands int64) {
 	t.Helper()
 	const maxCommands = 2_000_000 // Far more than it takes to cause a checkpoint.
 	var acked atomic.Int64
@@ -204,11 +214,18 @@ func crashUnderLoad(t *testing.T, server *resptest.Process, writers []*writer, c
 	defer running.Wait()
 	defer server.Kill()
 
-	observer := server.Connect(t)
-	checkpoints := infoField(t, observer, "checkpoints")
+	observer, checkpoints := server.Connect(t), 0
+	if checkpoint {
+		checkpoints = infoField(t, observer, "checkpoints")
+	}
 	for i, w := range writers {
 		client := server.Connect(t)
 		running.Go(func() { w.write(t, client, 1+9*i, &acked) })
+	}
+	for i, c := range tellers {
+		client, mover := server.Connect(t), server.Connect(t)
+		running.Go(func() { c.write(t, client, 1+7*i, &acked) })
+		running.Go(func() { c.move(t, mover) })
 	}
 	eventually(t, "a checkpoint", func() bool {
 		if t.Failed() || acked.Load() > maxCommands {
