@@ -87,6 +87,14 @@ func (d *disk) hasFailed(kinds ...fault) bool {
 	return slices.ContainsFunc(kinds, func(f fault) bool { return slices.Contains(d.injected, f) })
 }
 
+// readsMayFail reports whether a read is due to fail, or has failed: a command
+// may yet share a read of background work that has.
+func (d *disk) readsMayFail() bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.fault == tableRead && d.failures > 0 || slices.Contains(d.injected, tableRead)
+}
+
 // cutAfter cuts the power just before the nth write from now, or at once for 0.
 // The server runs on unaware, but nothing more that it writes will count.
 func (d *disk) cutAfter(n int) {

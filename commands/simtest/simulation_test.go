@@ -120,8 +120,10 @@ func (s *simulation) step() {
 		s.maintain("checkpoint as the power fails", true, server.Store().Checkpoint)
 	case n < 56:
 		s.audit()
+	case n < 110:
+		s.command(func(m model) command { return s.batch(m, s.disk.readsMayFail()) })
 	default:
-		s.command()
+		s.command(s.next)
 	}
 }
 
@@ -161,16 +163,26 @@ func (s *simulation) alive(work func() error) error {
 	}
 }
 
-func (s *simulation) command() {
+func (s *simulation) command(draw func(model) command) {
 	server, db := s.server, s.db
 	before, after := s.present(), s.present()
-	c := s.next(after)
-	s.trace = append(s.trace, fmt.Sprintf("%.150s", resptest.Join(c.args)))
+	c := draw(after)
+	lines := append(c.opening, c.args)
+	for _, args := range lines {
+		s.trace = append(s.trace, fmt.Sprintf("%.150s", strings.Replace(resptest.Join(args), resptest.Quote(runAll), "runAll", 1)))
+	}
 	var reply resptest.Value
 	err := s.alive(func() (err error) {
-		reply, err = server.Do(c.args...)
+		for _, args := range lines {
+			if reply, err = server.Do(args...); err != nil {
+				break
+			}
+		}
 		return err
 	})
+	if err == nil && s.disk.hasFailed(tableRead) && c.undoFailedLegs(reply, before, after) > 0 {
+		s.note("storage error in a transfer")
+	}
 	switch {
 	case errors.Is(err, cairntest.ErrHungUp) && s.disk.hasFailed(tableRead):
 		s.note("reply lost")

@@ -22,9 +22,11 @@ type workload struct {
 // command is a command with the scalars of its reply. A null is "".
 type command struct {
 	args, want []string
+	opening    [][]string // MULTI and the commands that it queues, if args is EXEC
+	legs       []key      // what each command of a transfer changes
 }
 
-func call(want []string, args ...string) command { return command{args, want} }
+func call(want []string, args ...string) command { return command{args: args, want: want} }
 
 var (
 	itoa = strconv.Itoa
