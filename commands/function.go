@@ -41,7 +41,7 @@ func fcall(s *Session, args Args, out *Reply) error {
 	if err == errNotInteger {
 		err = Error("ERR Bad number of keys provided")
 	}
-	return s.atomically(s.scriptMode(), keys, func() error {
+	return s.asScript(keys, func() error {
 		function := s.server.scripting.libraries.Find(args[1])
 		switch {
 		case function == nil:

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"sync/atomic"
 
 	"github.com/cairndb/cairn/commands/script"
 	"github.com/cairndb/cairn/kv"
@@ -48,6 +49,7 @@ type scripting struct {
 	sources   []byte // of the libraries, as the store keeps them: records of name and source
 	watch     scriptWatch
 	host      scriptHost
+	preloads  atomic.Int32 // how many more scripts will preload their keys
 }
 
 func (sc *scripting) init(srv *Server) {
@@ -85,7 +87,7 @@ func eval(s *Session, args Args, out *Reply) error {
 		return err
 	}
 	cache, digest := s.server.scripting.cache, script.DigestOf(args[1])
-	return s.atomically(s.scriptMode(), keys, func() (err error) {
+	return s.asScript(keys, func() (err error) {
 		code := cache.Use(digest)
 		if code == nil {
 			if code, err = cache.Add(digest, args[1], false); err != nil {
@@ -105,7 +107,7 @@ func evalsha(s *Session, args Args, out *Reply) error {
 	case !wellFormed:
 		return errNoScript
 	}
-	return s.atomically(s.scriptMode(), keys, func() error {
+	return s.asScript(keys, func() error {
 		code := s.server.scripting.cache.Use(digest)
 		if code == nil {
 			return errNoScript
@@ -114,12 +116,42 @@ func evalsha(s *Session, args Args, out *Reply) error {
 	})
 }
 
-// scriptMode is how the running EVAL or FCALL locks the store. A script may use keys that it did not declare.
-func (s *Session) scriptMode() kv.Mode {
-	if s.running.Flags&mayWrite != 0 {
-		return kv.Alone | kv.Write
+// preloadingScripts is how many scripts preload their keys after one that read the disk.
+const preloadingScripts = 256
+
+// asScript runs body in the running EVAL's or FCALL's Batch. That is Alone, because a
+// script may use keys that it did not declare.
+func (s *Session) asScript(keys Args, body func() error) error {
+	sc, store := &s.server.scripting, s.server.store
+	reads := store.DiskReads()
+	if sc.preloads.Load() > 0 && len(keys) > 0 && !s.tx.InBatch() {
+		sc.preloads.Add(-1)
+		s.preload(keys)
 	}
-	return kv.Alone
+	mode := kv.Alone
+	if s.running.Flags&mayWrite != 0 {
+		mode |= kv.Write
+	}
+	err := s.atomically(mode, keys, body)
+	if store.DiskReads() != reads {
+		sc.preloads.Store(preloadingScripts)
+	}
+	return err
+}
+
+// preload brings keys into memory while other clients can still run. It takes
+// the locks a second time, which is worth it only while keys are often cold.
+func (s *Session) preload(keys Args) {
+	for _, name := range keys {
+		s.tx.Declare(name)
+	}
+	// Any failure comes again, and is reported, when the script needs the key.
+	_ = s.tx.Run(kv.Read, nil, func() error {
+		for _, name := range keys {
+			s.tx.Key(name)
+		}
+		return nil
+	})
 }
 
 // mayReplicate reports whether Redis counts c among the writes where writes are ruled out.

@@ -54,6 +54,28 @@ func TestACheckpointWaitsForABusyScript(t *testing.T) {
 	other.expect("GET k", "new")
 }
 
+func TestScriptsPreloadOnlyWhileKeysAreCold(t *testing.T) {
+	srv := newCoreServer(t, "--enable-debug-command", "yes")
+	c := newCoreClient(t, srv, nil)
+	readsOf := func(line string) int64 {
+		before := srv.store.DiskReads()
+		c.expect(line, "1")
+		return srv.store.DiskReads() - before
+	}
+	c.expect("MSET a 1 b 1 c 1", "OK")
+	c.expect("DEBUG EVICT", "OK")
+	c.expect(`EVAL "return redis.call('get', 'a')" 0`, "1")
+	if readsOf(`EVAL "return 1" 1 b`) != 1 {
+		t.Error("a declared key was not loaded after a script had read the disk")
+	}
+	for range preloadingScripts {
+		readsOf(`EVAL "return 1" 1 b`)
+	}
+	if readsOf(`EVAL "return 1" 1 c`) != 0 {
+		t.Error("keys are still loaded beforehand, though they have long been hot")
+	}
+}
+
 func BenchmarkShortScript(b *testing.B) {
 	c := newCoreClient(b, newCoreServer(b), nil)
 	digest := c.do("SCRIPT", "LOAD", "redis.call('set', KEYS[1], ARGV[1]) return redis.call('get', KEYS[1])").Text

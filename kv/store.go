@@ -243,6 +243,9 @@ func (s *Store) SetSync(p SyncPolicy) { s.policy.Store(int32(p)) }
 // Now is the store's clock, in Unix milliseconds.
 func (s *Store) Now() int64 { return s.opts.Clock() }
 
+// DiskReads is the figure of that name in Stats, for the price of an atomic load.
+func (s *Store) DiskReads() int64 { return s.diskReads.Load() }
+
 // Stats describes the tiers.
 type Stats struct {
 	MemoryBytes   int64 // the budget
