@@ -15,7 +15,8 @@ var (
 		Summary: "Append an entry to a stream, and perhaps trim it.", RunWith: xadd})
 	_ = register(Spec{Name: "xtrim", Arity: -4, Keys: keyAt(1), Flags: Write, ACL: aclStream,
 		Summary: "Remove a stream's oldest entries.", RunWith: xtrim,
-		Differences: "MINID goes by the last entry that a node still has. Redis goes by the last that it ever had, so with `~` it may keep one more node."})
+		Differences: "MINID goes by the last entry that a node still has. Redis goes by the last that it ever had, so with `~` it may keep one more node. " +
+			"Once XDEL has emptied the last node, the next entry starts a new one, even if it would fit in the one before."})
 )
 
 // maxEntryBytes is the most that Redis puts in a node, and so in an entry.

@@ -73,6 +73,10 @@ func play(e episode, redis *resptest.Client) (int, *failure) {
 		protocol = "3"
 	}
 	d.ask("HELLO", protocol)
+	// Streams are short here. And nodes that end by size are left out: Redis may add to one again.
+	smallNodes := []string{"CONFIG", "SET", "stream-node-max-entries", "4", "stream-node-max-bytes", "0"}
+	d.ask(smallNodes...)
+	d.tell(smallNodes)
 	d.tell([]string{"HELLO", protocol}, []string{"SELECT", "0"}, []string{"FLUSHALL"}, []string{"FUNCTION", "FLUSH"}, []string{"UNWATCH"})
 	for ; d.at < len(e.steps) && d.failure == nil; d.at++ {
 		d.step(e.steps[d.at])
