@@ -24,7 +24,9 @@ func (s *Session) announceChanges() {
 	s.finishReport(true) // A command may be journaled before its handler returns.
 	if t := &s.server.tracking; !t.idle() {
 		for change := range s.tx.Changes() {
-			t.changed(&s.news.stale, change.Name, false)
+			if !change.Unseen() {
+				t.changed(&s.news.stale, change.Name, false)
+			}
 		}
 	}
 }

@@ -81,10 +81,8 @@ var eventRules = map[string]func(name string) eventRule{
 	"zunionstore zinterstore zdiffstore zrangestore geosearchstore": stores(zsetEvents, "*"),
 	"georadius georadiusbymember":                                   stores(zsetEvents, "georadiusstore"),
 
-	"xadd xtrim xdel xgroup|create xgroup|destroy xgroup|createconsumer xgroup|delconsumer": edits(streamEvents, "*"),
-
-	"xsetid xgroup|setid":                         always(streamEvents, "*"),
-	"xreadgroup xclaim xautoclaim xdelex xackdel": edits(streamEvents, ""),
+	"xsetid xgroup|create xgroup|setid xgroup|destroy xgroup|delconsumer":               edits(streamEvents, "*"),
+	"xadd xtrim xdel xdelex xackdel xreadgroup xclaim xautoclaim xgroup|createconsumer": onChange(reportStream),
 }
 
 // keysRead says which keys count as hits or misses, for the commands that write, and for those that only inspect a key.
@@ -187,6 +185,18 @@ func reportDeadline(r *report, c kv.Change) {
 		r.sayGeneric("persist", c)
 	default:
 		r.sayGeneric("expire", c)
+	}
+}
+
+func reportStream(r *report, c kv.Change) {
+	r.sayIfNew(c)
+	for _, rule := range [...]struct {
+		change kv.StreamChange
+		event  string
+	}{{kv.StreamNewConsumer, "xgroup-createconsumer"}, {kv.StreamAdded, "xadd"}, {kv.StreamTrimmed, "xtrim"}, {kv.StreamDeleted, "xdel"}} {
+		if c.Stream&rule.change != 0 {
+			r.say(streamEvents, rule.event, c)
+		}
 	}
 }
 

@@ -11,7 +11,8 @@ var (
 	_ = register(Spec{Name: "xread", Arity: -4, Keys: keyFunc(streamKeys), Flags: ReadOnly | Blocking, ACL: aclStream,
 		Summary: "Get the entries after an id from several streams, or wait for some.", Run: xread})
 	_ = register(Spec{Name: "xreadgroup", Arity: -7, Keys: keyFunc(streamKeys), Flags: Write | Blocking | wakesNobody, ACL: aclStream,
-		Summary: "Take new entries as a group's consumer, or wait for some, or read its pending ones again.", Run: xreadgroup})
+		Summary: "Take new entries as a group's consumer, or wait for some, or read its pending ones again.", Run: xreadgroup,
+		Differences: "Reading pending entries again is journaled, so their delivery counts survive a crash."})
 )
 
 // streamKeys finds the keys of XREAD and XREADGROUP.

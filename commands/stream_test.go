@@ -96,7 +96,7 @@ func TestAConsumerGroupAllocatesOnlyPages(t *testing.T) {
 	scriptRunner(t, session, "XGROUP CREATE s g 0 MKSTREAM; XADD s 1 a 1")()
 	for _, script := range []string{
 		"XADD s MAXLEN ~ 500 * a 1; XREADGROUP GROUP g c STREAMS s >",
-		"XCLAIM s g c 0 1000-900 FORCE; XACK s g 1000-900",
+		"XNACK s g FAIL IDS 1 1000-900 FORCE; XCLAIM s g c 0 1000-900; XACK s g 1000-900",
 		"XRANGE s 1000-900 + COUNT 3; XREAD COUNT 3 STREAMS s 0; XLEN s",
 	} {
 		if allocs := testing.AllocsPerRun(1000, scriptRunner(t, session, script)); allocs > 0 {

@@ -139,7 +139,8 @@ func (r *rows) store(key, value []byte) uint32 {
 		if uint64(live)+uint64(size) > math.MaxUint32/2 {
 			must(errors.New("over 2 GB of sorted-set members have one score and the same first 2 KB"))
 		}
-		r.compact(size + live/2)
+		const churnRoom = 1 << 10 // Or a few rows that come and go would be copied at every turn.
+		r.compact(size + max(live/2, min(2*r.garbage, churnRoom)))
 	}
 	at := len(r.data)
 	r.data = codec.AppendRecord(r.data, key, value)
