@@ -80,8 +80,14 @@ func TestCommandsAllocateNothing(t *testing.T) {
 	for _, w := range workloads {
 		_, _, next := w.plan(minElements)
 		c := &conn{replyReader: *readerOf("")}
+		for range teams[w.name].followers {
+			c.followers = append(c.followers, &conn{})
+		}
+		all := append([]*conn{c}, c.followers...)
 		allocations := testing.AllocsPerRun(100, func() {
-			c.out, c.pending = c.out[:0], c.pending[:0]
+			for _, c := range all {
+				c.out, c.pending = c.out[:0], c.pending[:0]
+			}
 			for i := range 16 {
 				next(c, i)
 			}
