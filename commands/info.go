@@ -141,10 +141,10 @@ func infoMemory(srv *Server, r *infoReport) {
 	r.text("mem_allocator", "go")
 	scripts := srv.scripting.cache.Stats()
 	libraries, functions := srv.scripting.libraries.Count()
-	r.number("used_memory_scripts_eval", int64(scripts.SourceBytes))
-	r.number("number_of_cached_scripts", int64(scripts.Scripts))
-	r.number("number_of_functions", int64(functions))
-	r.number("number_of_libraries", int64(libraries))
+	r.number("used_memory_scripts_eval", scripts.SourceBytes)
+	r.number("number_of_cached_scripts", scripts.Scripts)
+	r.number("number_of_functions", functions)
+	r.number("number_of_libraries", libraries)
 	r.number("lazyfree_pending_objects", 0)
 }
 
@@ -189,7 +189,7 @@ func infoStats(srv *Server, r *infoReport) {
 	r.number("expired_subkeys", store.ExpiredFields-srv.stats.fieldsExpiredEarlier.Load())
 	r.number("expired_keys", store.ExpiredKeys-srv.stats.keysExpiredEarlier.Load())
 	r.number("evicted_keys", 0)
-	r.number("evicted_scripts", int64(srv.scripting.cache.Stats().Evicted))
+	r.number("evicted_scripts", srv.scripting.cache.Stats().Evicted)
 	r.number("keyspace_hits", traffic.hits)
 	r.number("keyspace_misses", traffic.misses)
 	r.number("pubsub_channels", srv.broker.countTopics(plainChannel))

@@ -261,3 +261,6 @@ func (s *Server) Abandon() {
 		s.store = nil
 	}
 }
+
+// NewSession returns a second client, until the next restart.
+func (s *Server) NewSession() *commands.Session { return s.server.NewSession(nil) }
