@@ -17,6 +17,10 @@ var (
 	_ = register(Spec{Name: "shutdown", Arity: -1, Flags: adminFlags | NoMulti | AllowBusy,
 		Summary:     "Stop the server cleanly.",
 		Differences: "SAVE, NOSAVE, NOW and FORCE act alike: every write is kept.", Session: shutdown})
+	_ = register(Spec{Name: "module", Arity: -2, Summary: "Inspect modules.", Subcommands: []Spec{
+		{Name: "list", Arity: 2, Flags: Admin | NoScript | keyless, Summary: "List the loaded modules.",
+			Differences: "None can be loaded, so the list is empty.", Session: moduleList},
+	}})
 	_ = register(Spec{Name: "debug", Arity: -2, Flags: adminFlags | debugOnly,
 		Summary:     "Steer the server from a test. It needs `enable-debug-command`.",
 		Differences: "It has only LOG, SET-ACTIVE-EXPIRE and SLEEP, and Cairn's own CHECKPOINT and EVICT.", Session: debugCommand})
@@ -39,6 +43,11 @@ func timeCommand(_ *Session, _ Args, out *Reply) error {
 	out.Array(2)
 	out.BulkString(strconv.FormatInt(now.Unix(), 10))
 	out.BulkString(strconv.Itoa(now.Nanosecond() / 1000))
+	return nil
+}
+
+func moduleList(_ *Session, _ Args, out *Reply) error {
+	out.Array(0)
 	return nil
 }
 

@@ -74,28 +74,29 @@ func (b *broker) join(s *Session, kind topicKind, name []byte) *topic {
 	return t
 }
 
-// leave removes a listener, if t is a topic and has it.
-func (b *broker) leave(s *Session, t *topic) {
+// leave removes a listener, and reports whether t is a topic that had it.
+func (b *broker) leave(s *Session, t *topic) bool {
 	if t == nil {
-		return
+		return false
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	place, listening := t.places[s]
 	if !listening {
-		return
+		return false
 	}
 	last := len(t.listeners) - 1
 	t.listeners[place], t.places[t.listeners[last]] = t.listeners[last], place
 	t.listeners = slices.Delete(t.listeners, last, last+1)
 	if delete(t.places, s); last > 0 {
-		return
+		return true
 	}
 	delete(b.topics[t.kind], t.name)
 	b.topicCount.Add(-1)
 	if t.kind == channelPattern && len(b.patterns) > 2*len(b.topics[channelPattern]) {
 		b.patterns = slices.DeleteFunc(b.patterns, func(t *topic) bool { return len(t.listeners) == 0 })
 	}
+	return true
 }
 
 // eachTopic visits the topics that hear a channel. It needs mu.

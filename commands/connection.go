@@ -126,7 +126,7 @@ func hello(s *Session, args Args, out *Reply) error {
 
 func (s *Session) setProtocol(version int) {
 	s.out.SetProtocol(version)
-	s.resp3.Store(version == 3)
+	s.retune(func() { s.resp3.Store(version == 3) })
 }
 
 func writeTextField(out *Reply, name, value string) {
@@ -147,7 +147,6 @@ func quit(s *Session, _ Args, out *Reply) error {
 
 func resetCommand(s *Session, _ Args, out *Reply) error {
 	s.release()
-	s.collectPushes()
 	s.tx.Select(0)
 	s.setName("")
 	s.authenticated = s.settings.Values().RequirePass == ""

@@ -94,7 +94,9 @@ func (s *Session) call(c *command, args Args, out *Reply) (err error) {
 		err = s.execute(c, args, out)
 		took := time.Since(s.created) - began
 		stats.nanos.Add(weight * int64(took))
-		s.logIfSlow(c, args, took)
+		if !s.waiter.parked {
+			s.logIfSlow(c, args, took)
+		}
 	}
 	if s.waiter.parked {
 		return nil // It is counted when the wait ends.

@@ -89,14 +89,14 @@ func (o *observer) Expired(tx *kv.Tx, db int, name []byte, fields [][]byte, gone
 
 // Flushing implements kv.Observer.
 func (o *observer) Flushing(tx *kv.Tx, db int) {
-	o.server.tracking.flushed(&o.session.news.stale)
+	o.announceFlush()
 	o.server.watches.touchExisting(tx, db, db)
 	o.server.blocking.signalAll(o.session, db, db)
 }
 
 // Swapping implements kv.Observer.
 func (o *observer) Swapping(tx *kv.Tx, a, b int) {
-	o.server.tracking.flushed(&o.session.news.stale)
+	o.announceFlush()
 	o.server.watches.touchExisting(tx, a, b)
 	o.server.blocking.signalAll(o.session, a, b)
 }

@@ -19,7 +19,7 @@ import (
 var _ = register(Spec{Name: "info", Arity: -1, Flags: Loading | Stale, ACL: aclDangerous,
 	Summary: "Report on the server, by section.",
 	Differences: "Fields that Cairn does not measure are left out, and the section `storage` is added. " +
-		"`used_memory` is the data held in RAM. `rdb_changes_since_last_save` counts the commands that have changed data since the start. " +
+		"`used_memory` is the data held in RAM, and `master_repl_offset` the journal's offset. `rdb_changes_since_last_save` counts the commands that have changed data since the start. " +
 		"After a command's first thousand calls, its `usec` is estimated from a sample.",
 	Session: infoCommand})
 
@@ -205,9 +205,10 @@ func infoStats(srv *Server, r *infoReport) {
 	r.number("acl_access_denied_auth", srv.stats.failedAuths.Load())
 }
 
-func infoReplication(_ *Server, r *infoReport) {
+func infoReplication(srv *Server, r *infoReport) {
 	r.text("role", "master")
 	r.number("connected_slaves", 0)
+	r.number("master_repl_offset", srv.store.Stats().JournalOffset)
 }
 
 func infoCPU(_ *Server, r *infoReport) {

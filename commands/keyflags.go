@@ -1,6 +1,9 @@
 package commands
 
-import "strings"
+import (
+	"slices"
+	"strings"
+)
 
 // keyUses says what commands do to their keys, in Redis's words. Where there are two
 // uses, the first is of the first key. A command that is not here reads its keys' values
@@ -49,7 +52,7 @@ func (c *command) keyFlagsFor(args Args, nth int) []string {
 		return []string{"OW", "update"}
 	case c.fullName == "bitfield" && !bitfieldWrites(args):
 		return []string{"RO", "access"}
-	case c.fullName == "delex" && len(args) == 2:
+	case c.fullName == "delex" && !slices.ContainsFunc([]string{"ifeq", "ifne", "ifdeq", "ifdne"}, func(test string) bool { return args.Is(2, test) }):
 		return []string{"RM", "delete"}
 	}
 	return c.keyFlags(nth)

@@ -50,7 +50,7 @@ func (s *Session) setMonitoring(on bool) {
 
 // showToMonitors reports a command, unless it is an operator's.
 func (s *Session) showToMonitors(c *command, args Args) {
-	if c.Flags&Admin != 0 {
+	if c.Flags&Admin != 0 || s.monitoring && c.fullName == "reset" {
 		return
 	}
 	now, source := time.Now(), s.remoteAddr

@@ -50,6 +50,24 @@ func (srv *Server) announceLapse(s *Session, db int, name []byte, fields Args, g
 	}
 }
 
+func (o *observer) announceFlush() {
+	if o.session != nil {
+		o.server.tracking.flushed(&o.session.news.stale)
+	}
+}
+
+// retune changes how messages must be encoded for the session. Those in the
+// old form go ahead of the reply that is about to be written, and none follows it.
+func (s *Session) retune(change func()) {
+	srv := s.server
+	srv.broker.mu.Lock()
+	defer srv.broker.mu.Unlock()
+	srv.tracking.mu.Lock()
+	defer srv.tracking.mu.Unlock()
+	change()
+	s.collectPushes()
+}
+
 // tell sends the news. Its origin is nil for the sweeper.
 func (n *news) tell(srv *Server, origin *Session) {
 	if len(n.messages) > 0 {

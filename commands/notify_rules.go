@@ -89,12 +89,12 @@ var eventRules = map[string]func(name string) eventRule{
 var keysRead = map[string]func(args Args, at int) bool{
 	"object|encoding object|refcount object|freq object|idletime memory|usage": nil,
 
-	"getset getdel getex pfmerge":           readsEveryKey,
-	"copy sort georadius georadiusbymember": func(_ Args, at int) bool { return at == 1 },
-	"bitop":                                 func(_ Args, at int) bool { return at != 2 },
-	"set":                                   func(args Args, _ int) bool { return len(args) > 3 && parsedSetOptions(args).get },
-	"delex":                                 func(args Args, _ int) bool { return len(args) > 2 },
-	"bitfield":                              func(args Args, _ int) bool { return !bitfieldWrites(args) },
+	"getset getdel getex pfmerge xack xackdel": readsEveryKey,
+	"copy sort georadius georadiusbymember":    func(_ Args, at int) bool { return at == 1 },
+	"bitop":                                    func(_ Args, at int) bool { return at != 2 },
+	"set":                                      func(args Args, _ int) bool { return len(args) > 3 && parsedSetOptions(args).get },
+	"delex":                                    func(args Args, _ int) bool { return len(args) > 2 },
+	"bitfield":                                 func(args Args, _ int) bool { return !bitfieldWrites(args) },
 
 	"sunionstore sinterstore sdiffstore zunionstore zinterstore zdiffstore zrangestore geosearchstore": func(_ Args, at int) bool { return at != 1 },
 }
@@ -145,9 +145,9 @@ func edits(class settings.Events, event string) func(string) eventRule {
 // always is edits for a command that Redis reports even if it left its key as it was.
 func always(class settings.Events, event string) func(string) eventRule {
 	return func(name string) eventRule {
-		event, at := strings.ReplaceAll(event, "*", name), 1+strings.Count(name, "-")
+		event := strings.ReplaceAll(event, "*", name)
 		return eventRule{after: func(r *report) {
-			if c, changed := r.change(r.args[at]); changed || c.Before != kv.KindNone {
+			if c, changed := r.change(r.args[1]); changed || c.Before != kv.KindNone {
 				r.sayEdited(class, event, c)
 			}
 		}}
@@ -232,8 +232,19 @@ func parsedSetOptions(args Args) (options setOptions) {
 	return options
 }
 
+// bitfieldWrites takes a malformed call for one that writes.
 func bitfieldWrites(args Args) bool {
-	return slices.ContainsFunc(args[2:], func(arg []byte) bool { return isWord(arg, "set") || isWord(arg, "incrby") })
+	for i := 2; i < len(args); {
+		switch {
+		case args.Is(i, "get") && i+2 < len(args):
+			i += 3
+		case args.Is(i, "overflow") && i+1 < len(args):
+			i += 2
+		default:
+			return true
+		}
+	}
+	return false
 }
 
 func reportSet(r *report, c kv.Change) {

@@ -128,10 +128,14 @@ func (kind topicKind) unsubscribe(s *Session, args Args, out *Reply) error {
 	if names == nil {
 		names = slices.Sorted(maps.Keys(subs.topics[kind]))
 	}
+	remaining := subs.total
 	for _, name := range names {
-		s.server.broker.leave(s, subs.topics[kind][name])
+		if s.server.broker.leave(s, subs.topics[kind][name]) {
+			remaining--
+		}
 	}
-	s.collectPushes() // No message may follow its channel's confirmation.
+	// No message may follow its channel's confirmation.
+	s.retune(func() { s.subscribed.Store(remaining > 0) })
 	for _, name := range names {
 		if subs.topics[kind][name] != nil {
 			delete(subs.topics[kind], name)

@@ -147,6 +147,7 @@ func (s *Session) retry(q *keyQueue, c claim, seen *sighting, ready []*keyQueue)
 		}
 		return s.handle()
 	}
+	began := time.Since(s.created)
 	err := s.transact(attempt)
 	for s.server.outlastScript(err) {
 		err = s.transact(attempt)
@@ -159,6 +160,7 @@ func (s *Session) retry(q *keyQueue, c claim, seen *sighting, ready []*keyQueue)
 		w.out.Truncate(0)
 		s.remindAt(again.retryAt)
 	} else if err != errYield {
+		s.logIfSlow(w.command, w.args.args, time.Since(s.created)-began)
 		s.endWait(err)
 	}
 	w.mu.Unlock()

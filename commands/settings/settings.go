@@ -152,7 +152,7 @@ func (r *Registry) Set(pairs ...Pair) error {
 			return &SetError{Name: pair.Name}
 		case s.Change == Protected:
 			return &SetError{pair.Name, "can't set protected config"}
-		case s.Change == AtStart:
+		case s.Change == AtStart && (!s.repeatable || pair.Value != s.value.get(r.Values())):
 			return &SetError{pair.Name, "can't set immutable config"}
 		case seen[name]:
 			return &SetError{pair.Name, "duplicate parameter"}

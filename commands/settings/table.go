@@ -15,8 +15,10 @@ type Setting struct {
 	Inert       bool // accepted and reported, with no effect
 	Doc         string
 
-	list  bool // takes several values
-	value accessor
+	list bool // takes several values
+	// repeatable lets CONFIG SET give an AtStart setting its present value, for tools that set back all that they have read.
+	repeatable bool
+	value      accessor
 }
 
 // Change says when a setting can be given.
@@ -50,12 +52,12 @@ var effective = []Setting{
 		Doc:   "The folder that holds the data. It is created if it is missing. One server at a time can use it.",
 	},
 	{
-		Name: "bind", Default: "* -::*", Change: AtStart, list: true,
+		Name: "bind", Default: "* -::*", Change: AtStart, list: true, repeatable: true,
 		value: addresses(func(v *Values) *[]string { return &v.Bind }),
 		Doc:   "The addresses to listen on. `*` is every IPv4 address and `::*` every IPv6 one. One that starts with `-` is skipped if the machine lacks it.",
 	},
 	{
-		Name: "port", Default: "6379", Change: AtStart,
+		Name: "port", Default: "6379", Change: AtStart, repeatable: true,
 		value: integer(1, math.MaxUint16, func(v *Values) *int64 { return &v.Port }),
 		Doc:   "The TCP port.",
 	},
@@ -166,9 +168,14 @@ var effective = []Setting{
 		Doc: "Who may use DEBUG: `no`, `yes`, or `local` for clients on the loopback interface.",
 	},
 	{
-		Name: "pprof-addr", Change: AtStart,
+		Name: "pprof-addr", Change: AtStart, repeatable: true,
 		value: text(func(v *Values) *string { return &v.PprofAddr }),
 		Doc:   "Cairn's own. An address such as `127.0.0.1:6060` on which to serve Go's profiles under `/debug/pprof/`, with no password. Empty means off.",
+	},
+	{
+		Name: "daemonize", Default: "no", Change: AtStart,
+		value: only("no", "Cairn stays in the foreground, so daemonize must be no; run it under a service manager"),
+		Doc:   "Only `no`: Cairn stays in the foreground.",
 	},
 	{
 		Name: "appendonly", Default: "yes",
