@@ -325,13 +325,12 @@ func xadd(conf *settings.Values, tx *kv.Tx, args Args, out *Reply) error {
 	if o.idempotence != nil {
 		message = o.message()
 		id, repeat := s.Recall(message)
-		if tx.Replaying() { // The journal has the id, and receipts may have lapsed since.
-			id, repeat = o.id, !h.LastID.Less(o.id)
+		if tx.Replaying() { // Receipts may have lapsed since, but only a repeat is journaled without an id.
+			repeat = o.anyID && s.Exists()
 		}
 		if repeat {
 			h.Duplicates++
 			s.SetHeader(&h)
-			o.journal(tx, args[1], &trimPlan{}, id)
 			replyID(out, id)
 			return nil
 		}
@@ -355,22 +354,18 @@ func (o *addOptions) add(conf *settings.Values, tx *kv.Tx, name []byte, s kv.Str
 	}
 	var receipt kv.NewReceipt
 	if o.idempotence != nil {
-		receipt = s.PrepareReceipt(message, h.LastID)
+		receipt = s.PrepareReceipt(message, h.LastID, 0)
 	}
 	if s.Prepare(plan.job); plan.refs != kv.KeepRefs && plan.removed > 0 {
 		s.LoadAckAll(h.LastID)
 	}
-	o.journal(tx, name, &plan, h.LastID)
+	plan.appendExact(newArgsBuilder().word("XADD").add(name).add(o.idempotence...)).streamID(h.LastID).add(o.fields...).journal(tx)
 	h.Added++
 	if s.Add(h, o.fields); o.idempotence != nil {
 		s.KeepReceipt(receipt)
 	}
 	s.Start(plan.job)
 	tx.Conclude(false)
-}
-
-func (o *addOptions) journal(tx *kv.Tx, name []byte, plan *trimPlan, id kv.StreamID) {
-	plan.appendExact(newArgsBuilder().word("XADD").add(name).add(o.idempotence...)).streamID(id).add(o.fields...).journal(tx)
 }
 
 // placeEntry counts the entry h.LastID into the node that Redis would put it in. The sizes are

@@ -76,7 +76,7 @@ func journalConsumer(tx *kv.Tx, key []byte, g *kv.Group, c *kv.Consumer) {
 	}
 }
 
-func parseGroupOptions(args Args, creating bool) (entriesRead int64, makeStream bool, err error) {
+func parseGroupOptions(tx *kv.Tx, args Args, creating bool) (entriesRead int64, makeStream bool, err error) {
 	entriesRead = unknownCount
 	for i := 5; i < len(args) && err == nil; i++ {
 		switch {
@@ -84,7 +84,7 @@ func parseGroupOptions(args Args, creating bool) (entriesRead int64, makeStream 
 			makeStream = true
 		case args.Is(i, "entriesread") && i+1 < len(args):
 			i++
-			if entriesRead, err = args.Int(i); entriesRead < unknownCount {
+			if entriesRead, err = args.Int(i); entriesRead < unknownCount && !tx.Replaying() { // A count may have overflowed.
 				err = Error("ERR value for ENTRIESREAD must be positive or -1")
 			}
 		default:
@@ -102,7 +102,7 @@ func setEntriesRead(tx *kv.Tx, g *kv.Group, n int64) {
 }
 
 func xgroupCreate(conf *settings.Values, tx *kv.Tx, args Args, out *Reply) error {
-	entriesRead, makeStream, err := parseGroupOptions(args, true)
+	entriesRead, makeStream, err := parseGroupOptions(tx, args, true)
 	if err != nil {
 		return err
 	}
@@ -140,7 +140,7 @@ func xgroupCreate(conf *settings.Values, tx *kv.Tx, args Args, out *Reply) error
 }
 
 func xgroupSetID(tx *kv.Tx, args Args, out *Reply) error {
-	entriesRead, _, err := parseGroupOptions(args, false)
+	entriesRead, _, err := parseGroupOptions(tx, args, false)
 	if err != nil {
 		return err
 	}

@@ -116,7 +116,7 @@ func xidmprecord(tx *kv.Tx, args Args, out *Reply) error {
 	}
 	// A record is journaled only if there was none, whatever has lapsed by the time of replay.
 	if known, ok := s.Recall(message); !ok || tx.Replaying() {
-		s.KeepReceipt(s.PrepareReceipt(message, id))
+		s.KeepReceipt(s.PrepareReceipt(message, id, tx.Now()))
 	} else if known != id {
 		return Error("ERR IID already exists for this producer with a different stream ID")
 	}

@@ -19,7 +19,7 @@ func TestStreamJournalForms(t *testing.T) {
 	for _, c := range [][2]string{
 		{"XADD s NOMKSTREAM MAXLEN ~ 2 * a 1", "XADD s 1000-0 a 1"},
 		{"XADD s MINID 3 3-* a 1", "XADD s MAXLEN 2 3-1 a 1"},
-		{"XADD s IDMP p m * a 1", "XADD s IDMP p m 1000-0 a 1"},
+		{"XADD s IDMP p m * a 1; XADD s IDMP p m * a 1", "XADD s IDMP p m 1000-0 a 1; XADD s IDMP p m * a 1"},
 		{"XTRIM s MAXLEN ~ 0", "XTRIM s MAXLEN 0"},
 		{"XGROUP SETID s g $; XTRIM s MAXLEN 1 ACKED", "XGROUP SETID s g 3-0 ENTRIESREAD -1; XTRIM s MINID 3-1 ACKED"},
 		{"XREADGROUP GROUP g c BLOCK 5 STREAMS s >", "XCLAIM s g c 0 2-0 3-0" + claim + "; XGROUP SETID s g 3-0 ENTRIESREAD 3"},

@@ -58,12 +58,9 @@ type NewReceipt struct {
 	displaced []Message
 }
 
-// PrepareReceipt reads all that KeepReceipt needs.
-func (s Stream) PrepareReceipt(m Message, id StreamID) NewReceipt {
-	n := NewReceipt{message: m, receipt: codec.Receipt{ID: id, TimeMs: id.Ms}}
-	if !s.r.tx.replay {
-		n.receipt.TimeMs = max(id.Ms, uint64(s.r.tx.Now()))
-	}
+// PrepareReceipt reads all that KeepReceipt needs. The receipt ages from the time in id, or from fromMs if that is later.
+func (s Stream) PrepareReceipt(m Message, id StreamID, fromMs int64) NewReceipt {
+	n := NewReceipt{message: m, receipt: codec.Receipt{ID: id, TimeMs: max(id.Ms, uint64(fromMs))}}
 	if _, exists := s.receipt(m); exists {
 		n.displaced = append(n.displaced, m)
 	} else if from, to := s.rowsUnder(s.queuePrefix(m.Producer)); int64(to-from) >= s.Header().ReceiptLimit {
