@@ -18,9 +18,10 @@ func TestFieldDeadlineJournalForms(t *testing.T) {
 		{"HGETEX h PX 5 FIELDS 2 b none; HGETEX h PERSIST FIELDS 1 a", "HPEXPIREAT h 1005 FIELDS 1 b; HPERSIST h FIELDS 1 a"},
 		{"HGETDEL h FIELDS 2 b none", "HDEL h b"},
 		{"HSETEX h FNX EX 1 FIELDS 1 c 3", "HSET h c 3; HPEXPIREAT h 2000 FIELDS 1 c"},
-		{"HSETEX h KEEPTTL FIELDS 2 a 3 b 4", "HSET h a 3 b 4; HPEXPIREAT h 5000 FIELDS 1 a"},
+		{"HSETEX h KEEPTTL FIELDS 2 a 3 b 4", "HSETEX h KEEPTTL FIELDS 2 a 3 b 4"},
+		{"HSETEX h KEEPTTL FIELDS 1 b 4", "HSET h b 4"},
 		{"HSETEX h PXAT 1 FIELDS 1 a 3", "HDEL h a"},
-		{"HINCRBYFLOAT h a 0.5", "HSET h a 1.5; HPEXPIREAT h 5000 FIELDS 1 a"},
+		{"HINCRBYFLOAT h a 0.5", "HSETEX h KEEPTTL FIELDS 1 a 1.5"},
 		// None of these changes anything.
 		{"HEXPIRE h 1 XX FIELDS 1 b; HPERSIST h FIELDS 1 b; HGETEX h FIELDS 1 a; HGETEX h PERSIST FIELDS 1 b; " +
 			"HGETDEL h FIELDS 1 none; HSETEX h FXX FIELDS 1 c 3; HSETEX none PX 0 FIELDS 1 c 3", ""},

@@ -180,8 +180,9 @@ func hincrbyfloat(tx *kv.Tx, args Args, out *Reply) error {
 	}
 	text := num.AppendLongDouble(make([]byte, 0, usualNumberLen), sum)
 	h.Put(field, text, kv.KeepDeadline)
-	tx.Journal([]byte("HSET"), name, field, text)
-	journalKeptDeadline(tx, h, name, field)
+	pair := newArgsBuilder().add(field).join(text)
+	defer pair.release()
+	journalKeepingDeadlines(tx, h, name, pair.args)
 	out.Bulk(text)
 	return nil
 }

@@ -368,24 +368,34 @@ func hsetex(tx *kv.Tx, args Args, out *Reply) error {
 	for i, field := range fields {
 		h.Put(field, o.list[2*i+1], o.deadline)
 	}
+	if o.deadline == kv.KeepDeadline {
+		journalKeepingDeadlines(tx, h, args[1], o.list)
+		return nil
+	}
 	command := newArgsBuilder().word("HSET").add(args[1]).add(o.list...)
 	defer command.release()
 	tx.Journal(command.args...)
-	switch o.deadline {
-	case kv.NoDeadline:
-	case kv.KeepDeadline:
-		for _, field := range fields {
-			journalKeptDeadline(tx, h, args[1], field)
-		}
-	default:
+	if o.deadline != kv.NoDeadline {
 		journalFieldDeadline(tx, args[1], fields, o.deadline)
 	}
 	return nil
 }
 
-// journalKeptDeadline restores a field's deadline after a journaled HSET, which clears it.
-func journalKeptDeadline(tx *kv.Tx, h kv.Hash, key, field []byte) {
-	if deadline, _ := h.FieldDeadline(field); deadline != kv.NoDeadline {
-		journalFieldDeadline(tx, key, Args{field}, deadline)
+// journalKeepingDeadlines records new values for fields that keep their deadlines.
+// HSET serves only if they have none: clearing a deadline and setting it again
+// would move the field in a small hash's order.
+func journalKeepingDeadlines(tx *kv.Tx, h kv.Hash, key []byte, pairs Args) {
+	timed := false
+	for i := 0; i < len(pairs) && !timed; i += 2 {
+		deadline, _ := h.FieldDeadline(pairs[i])
+		timed = deadline != kv.NoDeadline
 	}
+	command := newArgsBuilder()
+	defer command.release()
+	if timed {
+		command.word("HSETEX").add(key).word("KEEPTTL").word("FIELDS").number(int64(len(pairs) / 2))
+	} else {
+		command.word("HSET").add(key)
+	}
+	tx.Journal(command.add(pairs...).args...)
 }

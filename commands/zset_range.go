@@ -245,7 +245,13 @@ func zrangestore(tx *kv.Tx, args Args, out *Reply) error {
 		return err
 	}
 	result := kv.ZSet{Key: tx.Scratch()}
-	for member, score := range z.Range(from, to, false) {
+	// Redis quirk: the result starts as a listpack, which has no -0, unless ranks show it to be too long.
+	listpack := query.by != byRank || to-from <= maxListpackMembers
+	for member, score := range z.Range(from, to, query.reverse) {
+		listpack = listpack && result.Len() < maxListpackMembers && len(member) <= maxListpackMemberBytes
+		if listpack && isMinusZero(score) {
+			score = 0
+		}
 		result.Put(member, score)
 	}
 	storeZSet(result, tx.Key(args[1]), out)
