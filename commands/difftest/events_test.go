@@ -118,6 +118,9 @@ func TestEventsAgainstRedis(t *testing.T) {
 			if s.args[0] == "LTRIM" && ours.invalidated == nil {
 				theirs.invalidated = nil // Redis invalidates even if it trims nothing.
 			}
+			if s.args[0] == "BITFIELD" && has(s.args, "FAIL") && theirs.invalidated == nil {
+				continue // Redis is silent if it only padded the string.
+			}
 			same := slices.Equal(ours.events, theirs.events) && slices.Equal(ours.misses, theirs.misses) && slices.Equal(ours.invalidated, theirs.invalidated)
 			if !same && !reported[s.args[0]] {
 				reported[s.args[0]] = true
