@@ -115,8 +115,8 @@ func TestEventsAgainstRedis(t *testing.T) {
 			if got.Kind == resptest.Error || len(theirs.misses) > 0 && looksUpDifferently(s.args) {
 				ours.misses, theirs.misses = nil, nil // Which keys were looked up by then is each server's own affair.
 			}
-			if s.args[0] == "LTRIM" && ours.invalidated == nil {
-				theirs.invalidated = nil // Redis invalidates even if it trims nothing.
+			if (s.args[0] == "LTRIM" || s.args[0] == "HSETEX" && (has(s.args, "EXAT") || has(s.args, "PXAT") || has(s.args, "0"))) && ours.invalidated == nil {
+				theirs.invalidated = nil // Redis invalidates even if the key is left as it was.
 			}
 			if s.args[0] == "BITFIELD" && has(s.args, "FAIL") && theirs.invalidated == nil {
 				continue // Redis is silent if it only padded the string.
