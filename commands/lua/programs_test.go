@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"regexp"
 	"testing"
+	"time"
 
 	"github.com/cairndb/cairn/compat/resptest"
 )
@@ -16,17 +17,17 @@ var programs = flag.Int("programs", 1000, "how many random programs to compare w
 // grammar makes programs that stress the compiler's use of registers. N is a number, E any value,
 // V a variable and S a statement. The first three forms of each do not recurse far.
 var grammar = map[string][]string{
-	"N": {"2", "n", "t.n", "(N+N)", "(N%N)", "(-N)", "#keep", "(E and N or N)", "N*N", "(N..'')", "id(N)", "#(N..N)"},
+	"N": {"2", "n", "t.n", "(N+N)", "(N%N)", "(-N)", "#keep", "(E and N or N)", "N*N", "(N ..'')", "id(N)", "#(N .. N)"},
 	"V": {"a", "b", "c", "p", "u", "t.x", "t[1]", "t[n]", "id(t).y"},
 	"E": {
 		"V", "nil", "false", "true", "V", "N", "'s'", "(E)", "E and E", "E or E", "E and E or E", "(E or E) and E", "not E",
-		"(E)==(E)", "(E)~=V", "(N+0<N+0)", "id(E,E)", "(id(E))", "id()", "...", "(...)", "(N..N)", "o:m(E)",
+		"(E)==(E)", "(E)~=V", "(N+0<N+0)", "id(E,E)", "(id(E))", "id()", "...", "(...)", "(N .. N)", "o:m(E)",
 		"#{E,1}>0", "({E,k=E}).k", "({k=E,E})[1]", "select('#',E,E)", "(function(...) return E end)(E)",
 	},
 	"S": {
 		"V=E", "V,V=E,E", "log(E,E)", "V,V,V=E", "V=E,E", "local a=E", "local b,c=E", "local c,a=E,E,E", "local b", "n=N+0",
 		"if E then S else S end", "if E then S elseif E then S end", "do S;S end", "for i=1,2 do S;log(i);S end",
-		"for k,v in ipairs{1,2} do S;if E then break end;S end", "for k in next,{1} do S end",
+		"for k,v in ipairs{1,2} do S;if E then break end;S end", "for k in next,{1} do S end", "while E do S;break end",
 		"repeat local c=E;S until c or true", "while true do S;if E then S;break end;break end",
 		"keep[#keep+1]=function() return a,b,c end", "pcall(function(...) S;error() end,E)", "if E then return E,E end",
 		"log((function(a,...) S;return E end)(E,E))", "log((function(b,p) local c=1;p=p and id(c) or b;return b,c,p end)(E,E))",
@@ -64,9 +65,12 @@ func TestRandomProgramsAgainstRedis(t *testing.T) {
 			t.Fatal(err)
 		}
 		s.SetGlobal("ARGV", Strings([][]byte{[]byte(source)}))
+		watchdog := time.AfterFunc(time.Second, s.Interrupt) // A wrong jump can loop for ever.
 		if got, err := s.Call(show); err != nil || got != String(want.Text) {
 			t.Errorf("%s\n got %v (%v)\nwant %s", source, got, err, want.Text)
 			failures++
 		}
+		watchdog.Stop()
+		s.ClearInterrupt()
 	}
 }

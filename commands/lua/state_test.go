@@ -50,7 +50,7 @@ func TestInterruptEndsAnyScript(t *testing.T) {
 		`local t = {} for i = 1, 100 do t[i] = t end return pcall(cmsgpack.pack, t)`,
 		`local t = {} for i = 1, 100 do t = {t, t} end return pcall(cjson.encode, t)`,
 	} {
-		if e := failure(t, s, "soon() "+source); !e.Interrupted || e.Line != 1 {
+		if e := failure(t, s, "soon() "+source); !e.Interrupted || e.Source != "@user_script" {
 			t.Errorf("%s: %+v", source, e)
 		}
 		s.ClearInterrupt()

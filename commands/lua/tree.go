@@ -121,9 +121,10 @@ func (m *mender) statements(statements []ast.Stmt) {
 
 // loop mends a loop's body, and the condition after it if there is one.
 //
-// A break closes the variables that closures have captured only if one of them is in the loop's
-// outermost block, so a body that has both gets such a variable, in code that never runs.
-func (m *mender) loop(body []ast.Stmt, until *ast.Expr, locals ...string) []ast.Stmt {
+// The compiler misdirects a jump back to another jump, so the body starts by setting a variable.
+// And a break closes the variables that closures have captured only if one of them is in the loop's
+// outermost block, so a body that has both captures that variable, in code that never runs.
+func (m *mender) loop(line int, body []ast.Stmt, until *ast.Expr, locals ...string) []ast.Stmt {
 	outer, closures, breaks := len(m.locals), m.closures, m.breaks
 	m.locals = append(m.locals, locals...)
 	m.statements(body)
@@ -131,15 +132,25 @@ func (m *mender) loop(body []ast.Stmt, until *ast.Expr, locals ...string) []ast.
 		*until = m.expr(*until)
 	}
 	m.locals = m.locals[:outer]
-	if m.closures == closures || m.breaks == breaks {
-		return body
+	const name = "(first)"
+	start := []ast.Stmt{&ast.LocalAssignStmt{Names: []string{name}, Exprs: []ast.Expr{at(lineOf(line), &ast.FalseExpr{})}}}
+	if m.closures > closures && m.breaks > breaks {
+		capture := &ast.FunctionExpr{ParList: &ast.ParList{}, Stmts: []ast.Stmt{&ast.ReturnStmt{Exprs: []ast.Expr{&ast.IdentExpr{Value: name}}}}}
+		start = append(start, &ast.IfStmt{Condition: at(lineOf(line), &ast.FalseExpr{}), Then: []ast.Stmt{&ast.ReturnStmt{Exprs: []ast.Expr{capture}}}})
 	}
-	const name = "(captured)"
-	capture := &ast.FunctionExpr{ParList: &ast.ParList{}, Stmts: []ast.Stmt{&ast.ReturnStmt{Exprs: []ast.Expr{&ast.IdentExpr{Value: name}}}}}
-	return append([]ast.Stmt{
-		&ast.LocalAssignStmt{Names: []string{name}, Exprs: []ast.Expr{&ast.FalseExpr{}}},
-		&ast.IfStmt{Condition: &ast.FalseExpr{}, Then: []ast.Stmt{&ast.ReturnStmt{Exprs: []ast.Expr{capture}}}},
-	}, body...)
+	return append(start, body...)
+}
+
+// startsWithConstant reports whether a condition's code may start with a jump.
+func startsWithConstant(e ast.Expr) bool {
+	switch e := e.(type) {
+	case *ast.LogicalOpExpr:
+		return startsWithConstant(e.Lhs)
+	case *ast.UnaryNotOpExpr:
+		return startsWithConstant(e.Expr)
+	}
+	_, constant := e.(ast.ConstExpr)
+	return constant
 }
 
 func (m *mender) statement(s ast.Stmt) ast.Stmt {
@@ -153,17 +164,21 @@ func (m *mender) statement(s ast.Stmt) ast.Stmt {
 	case *ast.DoBlockStmt:
 		m.block(s.Stmts)
 	case *ast.WhileStmt:
+		if _, endless := s.Condition.(*ast.TrueExpr); !endless && startsWithConstant(s.Condition) { // See loop.
+			test := at(s.Line(), &ast.IfStmt{Condition: s.Condition, Then: s.Stmts, Else: []ast.Stmt{at(s.Line(), &ast.BreakStmt{})}})
+			s.Condition, s.Stmts = at(s.Line(), &ast.TrueExpr{}), []ast.Stmt{test}
+		}
 		s.Condition = m.expr(s.Condition)
-		s.Stmts = m.loop(s.Stmts, nil)
+		s.Stmts = m.loop(s.Line(), s.Stmts, nil)
 	case *ast.RepeatStmt:
-		s.Stmts = m.loop(s.Stmts, &s.Condition)
+		s.Stmts = m.loop(s.Line(), s.Stmts, &s.Condition)
 	case *ast.IfStmt:
 		s.Condition = m.expr(s.Condition)
 		m.block(s.Then)
 		m.block(s.Else)
 	case *ast.NumberForStmt:
 		s.Init, s.Limit, s.Step = m.bound("initial value", s.Init), m.bound("limit", s.Limit), m.bound("step", s.Step)
-		s.Stmts = m.loop(s.Stmts, nil, s.Name)
+		s.Stmts = m.loop(s.Line(), s.Stmts, nil, s.Name)
 	case *ast.GenericForStmt:
 		m.exprs(s.Exprs)
 		// The compiler leaves what was in the registers for a missing state or control value.
@@ -171,7 +186,7 @@ func (m *mender) statement(s ast.Stmt) ast.Stmt {
 			s.Exprs = append(s.Exprs, at(s.Line(), &ast.NilExpr{}))
 		}
 		m.mark(s)
-		s.Stmts = m.loop(s.Stmts, nil, s.Names...)
+		s.Stmts = m.loop(s.Line(), s.Stmts, nil, s.Names...)
 	case *ast.FuncDefStmt:
 		target := s.Name.Func
 		if target == nil {
