@@ -57,6 +57,7 @@ func (s *State) Compile(source, name string) (fn *Function, err error) {
 	if err != nil {
 		return nil, reword(err, source).in(name)
 	}
+	proto.IsVarArg &^= glua.VarArgNeedsArg // A chunk has no "arg", but the VM would build one for every call.
 	link(proto, &glua.LUserData{Value: c, Metatable: Nil})
 	return s.root.NewFunctionFromProto(proto), nil
 }
