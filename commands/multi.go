@@ -131,7 +131,7 @@ func (s *Session) runQueued(out *Reply) error {
 	rest := m.args.args
 	for _, c := range m.commands {
 		if err := s.call(c.command, rest[:c.arguments:c.arguments], out); err != nil {
-			s.logStorageError(c.command, err)
+			_ = s.logStorageError(c.command, err)
 			s.writeError(errorText(err))
 		}
 		rest = rest[c.arguments:]

@@ -210,7 +210,7 @@ func (h *scriptHost) Call(args [][]byte, out *Reply) (failure string) {
 		if err = s.call(c, args, out); err == nil {
 			return ""
 		}
-		s.logStorageError(c, err)
+		_ = s.logStorageError(c, err)
 	} else if c != nil {
 		s.stats.commands[c.id].rejected.Add(1)
 	}

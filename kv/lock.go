@@ -1,6 +1,7 @@
 package kv
 
 import (
+	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -11,22 +12,25 @@ import (
 // A long command must not keep a checkpoint waiting at the gate. So it reserves its keys, or all
 // keys if it runs Alone, and lets go of its locks now and then. Only commands heed reservations.
 
-const gateShards = 16
-
 // gate is held shared by commands, and alone by a checkpoint's cut or a command that runs Alone.
 // It is sharded so that commands on different cores write to different cache lines.
-type gate [gateShards]struct {
+type gate []gateShard
+
+type gateShard struct {
 	sync.RWMutex
 	_ [104]byte
 }
 
-func (g *gate) lock() {
+// newGate has a shard per core, up to the point where taking them all would slow scripts down.
+func newGate() gate { return make(gate, min(runtime.GOMAXPROCS(0), 16)) }
+
+func (g gate) lock() {
 	for i := range g {
 		g[i].Lock()
 	}
 }
 
-func (g *gate) unlock() {
+func (g gate) unlock() {
 	for i := range g {
 		g[i].Unlock()
 	}

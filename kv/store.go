@@ -123,7 +123,7 @@ type Store struct {
 // Open opens or creates the store in a folder. Recover must follow.
 func Open(opts Options) (_ *Store, err error) {
 	opts.setDefaults()
-	s := &Store{opts: opts, layout: defaultLayout, nameSeed: maphash.MakeSeed(), epoch: 1, stop: make(chan struct{})}
+	s := &Store{opts: opts, layout: defaultLayout, nameSeed: maphash.MakeSeed(), epoch: 1, gate: newGate(), stop: make(chan struct{})}
 	if opts.TinyLayout {
 		s.layout = tinyLayout
 	}

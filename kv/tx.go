@@ -78,7 +78,7 @@ const fewKeys = 8
 
 // NewTx returns a session's transaction. With a nil sink, replies never stream.
 func (s *Store) NewTx(sink Sink) *Tx {
-	return &Tx{store: s, sink: sink, observer: s.observer, gate: int(s.sessions.Add(1) % gateShards)}
+	return &Tx{store: s, sink: sink, observer: s.observer, gate: int(s.sessions.Add(1) % uint32(len(s.gate)))}
 }
 
 // NewReplayTx returns the transaction for Recover's commands. It expires and journals nothing.

@@ -71,11 +71,8 @@ func TestGoRedis(t *testing.T) {
 			}
 		}
 
-		var keys []string
 		scan := client.Scan(ctx, 0, "", 1000).Iterator()
-		for scan.Next(ctx) {
-			keys = append(keys, scan.Val())
-		}
+		keys := slices.Collect(scan.Vals(ctx))
 		if err := scan.Err(); err != nil {
 			t.Fatal(err)
 		}
