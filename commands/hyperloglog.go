@@ -1,6 +1,7 @@
 package commands
 
 import (
+	"bytes"
 	"slices"
 	"sync"
 
@@ -66,6 +67,34 @@ func saveSketch(s kv.String, sketch hll.Sketch) {
 	}
 }
 
+// journalSketch journals a command that turns old into result. Replay has the default
+// hll-sparse-max-bytes, as redo does. If that gives other bytes, the journal gets the result itself.
+func journalSketch(conf *settings.Values, tx *kv.Tx, command Args, old, result hll.Sketch, redo func(hll.Sketch) hll.Sketch) {
+	if conf.HLLSparseMaxBytes != hll.DefaultSparseBytes && (old == nil || !old.Dense()) {
+		buffer := sketchPool.Get().(*sketchBuffer)
+		defer sketchPool.Put(buffer)
+		if !bytes.Equal(redo(buffer.edit(old)), result) {
+			tx.Journal([]byte("SET"), command[1], result, []byte("KEEPTTL"))
+			return
+		}
+	}
+	tx.Journal(command...)
+}
+
+// addElements adds elements until one meets damage, and returns how many that were.
+// The cached estimate is marked stale in any case.
+func addElements(sketch hll.Sketch, elements Args, sparseBytes int) (_ hll.Sketch, added int, raised bool) {
+	sketch.Invalidate()
+	for _, element := range elements {
+		next, changed, err := sketch.Add(element, sparseBytes)
+		if err != nil {
+			break
+		}
+		sketch, added, raised = next, added+1, raised || changed
+	}
+	return sketch, added, raised
+}
+
 func pfadd(conf *settings.Values, tx *kv.Tx, args Args, out *Reply) error {
 	s, sketch, err := openSketch(tx, args[1])
 	switch {
@@ -79,20 +108,19 @@ func pfadd(conf *settings.Values, tx *kv.Tx, args Args, out *Reply) error {
 	}
 	buffer := sketchPool.Get().(*sketchBuffer)
 	defer sketchPool.Put(buffer)
-	changed := sketch == nil
-	sketch = buffer.edit(sketch)
-	for i := 2; i < len(args) && err == nil; i++ {
-		var raised bool
-		if sketch, raised, err = sketch.Add(args[i], int(conf.HLLSparseMaxBytes)); err != nil && changed {
-			tx.Journal(args[:i]...) // Redis keeps the elements before the one that met the damage.
-		}
-		changed = changed || raised
-	}
+	result, added, raised := addElements(buffer.edit(sketch), args[2:], int(conf.HLLSparseMaxBytes))
+	// Redis keeps the elements before one that meets damage.
+	done, changed := args[:2+added], raised || sketch == nil
 	if changed {
-		sketch.Invalidate()
-		saveSketch(s, sketch)
+		journalSketch(conf, tx, done, sketch, result, func(old hll.Sketch) hll.Sketch {
+			if replayed, n, _ := addElements(old, done[2:], hll.DefaultSparseBytes); n == added {
+				return replayed
+			}
+			return nil
+		})
+		saveSketch(s, result)
 	}
-	if err != nil {
+	if len(done) < len(args) {
 		return errCorruptSketch
 	}
 	replyFlag(out, changed)
@@ -161,7 +189,9 @@ func pfmerge(conf *settings.Values, tx *kv.Tx, args Args, out *Reply) error {
 	}
 	buffer := sketchPool.Get().(*sketchBuffer)
 	defer sketchPool.Put(buffer)
-	saveSketch(s, union.Store(buffer.edit(sketch), int(conf.HLLSparseMaxBytes)))
+	result := union.Store(buffer.edit(sketch), int(conf.HLLSparseMaxBytes))
+	journalSketch(conf, tx, args, sketch, result, func(old hll.Sketch) hll.Sketch { return union.Store(old, hll.DefaultSparseBytes) })
+	saveSketch(s, result)
 	out.OK()
 	return nil
 }

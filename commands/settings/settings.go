@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 
 	"github.com/cairndb/cairn/compat/conf"
+	"github.com/cairndb/cairn/compat/hll"
 	"github.com/cairndb/cairn/kv"
 )
 
@@ -74,9 +75,11 @@ func New() *Registry {
 }
 
 // Unlimited returns a copy of the settings under which no value is too big, for replay.
+// HyperLogLogs turn dense at the default size, which is what their journal forms assume.
 func (r *Registry) Unlimited() *Registry {
 	values := *r.Values()
 	values.ProtoMaxBulkLen = math.MaxInt64 / 16 // leaves room to count its bits
+	values.HLLSparseMaxBytes = hll.DefaultSparseBytes
 	unlimited := new(Registry)
 	unlimited.current.Store(&values)
 	return unlimited
