@@ -3,9 +3,12 @@ package commands
 import (
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/cairndb/cairn/kv"
 )
 
 // acrossCrash runs before on a server with these settings, and after on one that has replayed it with others.
@@ -55,4 +58,32 @@ func TestSketchesReplayWhateverTheSparseLimit(t *testing.T) {
 			c.expect("TTL few", "1000|9..")
 		})
 	}
+}
+
+// A field lives through the millisecond of its deadline, though a new deadline at that time would delete it.
+func TestAFieldChangedInItsLastMillisecondSurvivesReplay(t *testing.T) {
+	fs, now := vfs.NewMem(), new(atomic.Int64)
+	open := func() coreClient {
+		store, err := kv.Open(kv.Options{Dir: "data", FS: fs, Clock: now.Load})
+		if err != nil {
+			t.Fatal(err)
+		}
+		srv := NewServer(store, nil)
+		if err := srv.Recover(); err != nil {
+			t.Fatal(err)
+		}
+		return newCoreClient(t, srv, nil)
+	}
+	now.Store(1000)
+	c := open()
+	c.expect("HSETEX h PXAT 2000 FIELDS 2 a 1 b 1", "1")
+	now.Store(2000)
+	c.expect("HINCRBYFLOAT h a 0.5", "1.5")
+	c.expect("HSETEX h KEEPTTL FIELDS 1 b 2", "1")
+	c.expect("HPERSIST h FIELDS 2 a b", "1 1")
+	c.server.store.Abandon()
+
+	c = open()
+	defer c.server.store.Abandon()
+	c.expect("HMGET h a b", "1.5 2")
 }
