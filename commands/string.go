@@ -76,10 +76,13 @@ func get(tx *kv.Tx, args Args, out *Reply) error {
 func mget(tx *kv.Tx, args Args, out *Reply) error {
 	out.Array(len(args) - 1)
 	for _, name := range args[1:] {
-		if s, err := tx.String(name); err == nil {
-			replyString(out, s)
-		} else {
+		switch s, err := tx.String(name); {
+		case err != nil || !s.Exists():
 			out.Null()
+		case out.Len() > streamBytes: // Only an iterator lets the reply stream.
+			out.BulkChunks(s.Len(), s.Chunks(0, s.Len()))
+		default:
+			replyString(out, s)
 		}
 	}
 	return nil
