@@ -32,7 +32,7 @@ const (
 func parseBitOffset(conf *settings.Values, text []byte, scale int) (int, error) {
 	offset, ok := num.ParseInt(text)
 	offset *= int64(scale)
-	if !ok || offset < 0 || offset/8 >= conf.ProtoMaxBulkLen {
+	if !ok || offset < 0 || offset/8 >= longestString(conf) {
 		return 0, errBitOffset
 	}
 	return int(offset), nil

@@ -20,3 +20,18 @@ func TestMGETOfShortStringsStreams(t *testing.T) {
 		}
 	}
 }
+
+func TestStringsEndAtOneTerabyteWhateverTheLimit(t *testing.T) {
+	acrossCrash(t, "--proto-max-bulk-len 9223372036854775807", "", func(c coreClient) {
+		c.expect("SETRANGE k 1099511627775 a", "1099511627776")
+		c.expect("APPEND k b", "ERR string exceeds maximum allowed size.*")
+		c.expect("SETRANGE k 4611686018427387904 b", "ERR string exceeds maximum allowed size.*")
+		c.expect("SETBIT k 8796093022207 0", "1")
+		c.expect("SETBIT k 8796093022208 1", "ERR bit offset is not.*")
+		c.expect("SETBIT k 9223372036854775807 1", "ERR bit offset is not.*")
+		c.expect("BITFIELD k SET u8 9223372036854775800 1", "ERR bit offset is not.*")
+	}, func(c coreClient) {
+		c.expect("STRLEN k", "1099511627776")
+		c.expect("GETRANGE k -1 -1", "`")
+	})
+}

@@ -175,7 +175,7 @@ func setrange(conf *settings.Values, tx *kv.Tx, args Args, out *Reply) error {
 		return err
 	}
 	if data := args[3]; len(data) > 0 {
-		if err := checkStringEnd(conf, tx, offset, len(data)); err != nil {
+		if err := checkStringEnd(conf, offset, len(data)); err != nil {
 			return err
 		}
 		s.WriteAt(data, int(offset))
@@ -189,7 +189,7 @@ func appendCommand(conf *settings.Values, tx *kv.Tx, args Args, out *Reply) erro
 	if err != nil {
 		return err
 	}
-	if err := checkStringEnd(conf, tx, int64(s.Len()), len(args[2])); err != nil {
+	if err := checkStringEnd(conf, int64(s.Len()), len(args[2])); err != nil {
 		return err
 	}
 	s.WriteAt(args[2], s.Len())
@@ -197,10 +197,13 @@ func appendCommand(conf *settings.Values, tx *kv.Tx, args Args, out *Reply) erro
 	return nil
 }
 
-// checkStringEnd refuses a write of n bytes at offset that would pass
-// proto-max-bulk-len. Replay is exempt: the limit may have been higher then.
-func checkStringEnd(conf *settings.Values, tx *kv.Tx, offset int64, n int) error {
-	if end := offset + int64(n); end < 0 || end > conf.ProtoMaxBulkLen && !tx.Replaying() {
+// longestString is how long a string may grow. Its chunks are numbered in 32 bits,
+// and zeros take no room, so nothing else would stop it from outgrowing those.
+func longestString(conf *settings.Values) int64 { return min(conf.ProtoMaxBulkLen, 1<<40) }
+
+// checkStringEnd refuses a write of n bytes at offset that would make a string too long.
+func checkStringEnd(conf *settings.Values, offset int64, n int) error {
+	if end := offset + int64(n); end < 0 || end > longestString(conf) {
 		return Error("ERR string exceeds maximum allowed size (proto-max-bulk-len)")
 	}
 	return nil

@@ -97,7 +97,7 @@ var effective = []Setting{
 	{
 		Name: "proto-max-bulk-len", Default: "512mb",
 		value: size(1<<20, func(v *Values) *int64 { return &v.ProtoMaxBulkLen }),
-		Doc:   "The longest argument and the longest string, at least 1mb. An argument is in memory while its command runs, on top of `maxmemory`.",
+		Doc:   "The longest argument and the longest string, at least 1mb. No string grows past 1 TB. An argument is in memory while its command runs, on top of `maxmemory`.",
 	},
 	{
 		Name: "client-query-buffer-limit", Default: "1gb",
