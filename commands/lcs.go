@@ -8,7 +8,11 @@ import (
 )
 
 var _ = register(Spec{Name: "lcs", Arity: -3, Keys: keyRange(1, 2, 1), Flags: ReadOnly, ACL: aclString,
-	Summary: "Find the longest common subsequence of two strings.", RunWith: lcs})
+	Summary: "Find the longest common subsequence of two strings.", RunWith: lcs,
+	Differences: "However high `proto-max-bulk-len` is, it refuses strings whose lengths multiply to over 2^30."})
+
+// maxLCSCells bounds the table, which has a bit in each cell. Go cannot recover from an allocation that fails.
+const maxLCSCells = 1 << 30
 
 func lcs(conf *settings.Values, tx *kv.Tx, args Args, out *Reply) error {
 	a, errA := tx.String(args[1])
@@ -42,6 +46,8 @@ func lcs(conf *settings.Values, tx *kv.Tx, args Args, out *Reply) error {
 		return Error("ERR If you want both the length and indexes, please just use IDX.")
 	case int64(a.Len()+1) > conf.ProtoMaxBulkLen/4/int64(b.Len()+1): // Redis's table has four bytes in each cell.
 		return Error("ERR Insufficient memory, transient memory for LCS exceeds proto-max-bulk-len")
+	case a.Len()*b.Len() > maxLCSCells:
+		return Error("ERR Insufficient memory, failed allocating transient memory for LCS")
 	}
 
 	var textA, textB []byte

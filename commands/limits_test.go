@@ -35,3 +35,9 @@ func TestStringsEndAtOneTerabyteWhateverTheLimit(t *testing.T) {
 		c.expect("GETRANGE k -1 -1", "`")
 	})
 }
+
+func TestLCSRefusesATableThatCannotBeHeld(t *testing.T) {
+	c := newCoreClient(t, newCoreServer(t, "--proto-max-bulk-len", "9223372036854775807"), nil)
+	c.expect("SETRANGE k 100000000 a", "100000001")
+	c.expect("LCS k k", "ERR Insufficient memory, failed allocating transient memory for LCS")
+}
