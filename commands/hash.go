@@ -38,7 +38,7 @@ var (
 	_ = register(Spec{Name: "hincrbyfloat", Arity: 4, Keys: keyAt(1), Flags: Write | DenyOOM | Fast, ACL: aclHash,
 		Summary: "Add to the floating-point number in a field.", Differences: longDoubleDifferences, Run: hincrbyfloat})
 	_ = register(Spec{Name: "hrandfield", Arity: -2, Keys: keyAt(1), Flags: ReadOnly, ACL: aclHash,
-		Summary: "Get fields chosen at random.", Run: hrandfield})
+		Summary: "Get fields chosen at random.", Differences: pickDifferences, Run: hrandfield})
 )
 
 // onHash makes a handler of a function that can fail only if its key is not a hash.
@@ -216,10 +216,7 @@ func hrandfield(tx *kv.Tx, args Args, out *Reply) error {
 		}
 		return nil
 	}
-	for range picks.count {
-		reply(h.At(picks.next()))
-	}
-	return nil
+	return picks.each(tx, out, func(rank int) { reply(h.At(rank)) })
 }
 
 func replyRandomField(h kv.Hash, _ Args, out *Reply) {

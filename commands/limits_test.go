@@ -41,3 +41,34 @@ func TestLCSRefusesATableThatCannotBeHeld(t *testing.T) {
 	c.expect("SETRANGE k 100000000 a", "100000001")
 	c.expect("LCS k k", "ERR Insufficient memory, failed allocating transient memory for LCS")
 }
+
+func TestRepeatedPicksAreBoundedWhereRepliesCannotStream(t *testing.T) {
+	const refusal = "ERR the reply would exceed 64 MB.*"
+	c := newCoreClient(t, newCoreServer(t), nil)
+	long := strings.Repeat("x", 1<<20)
+	for name, member := range map[string]string{"short": "m", "long": long} {
+		c.do("SADD", "s"+name, member)
+		c.do("HSET", "h"+name, "m", member)
+		c.do("ZADD", "z"+name, "1", member)
+	}
+	for command, want := range map[string]string{
+		"SRANDMEMBER sshort -9223372036854775807":            refusal,
+		"HRANDFIELD hshort -9223372036854775807":             refusal,
+		"ZRANDMEMBER zshort -4611686018427387903 WITHSCORES": refusal,
+		"SRANDMEMBER slong -65":                              refusal,
+		"HRANDFIELD hlong -65 WITHVALUES":                    refusal,
+		"ZRANDMEMBER zlong -65":                              refusal,
+		"SRANDMEMBER sshort -3":                              "m m m",
+		"SRANDMEMBER none -9223372036854775807":              "",
+	} {
+		c.expect("MULTI", "OK")
+		c.expect(command, "QUEUED")
+		c.expect("EXEC", want)
+	}
+	c.expect(`EVAL "return redis.call('SRANDMEMBER', 'sshort', '-9223372036854775807')" 0`, refusal)
+
+	c.link.failure = errSyntax // Elsewhere the reply streams, until the client leaves.
+	if c.Do(toArgs("SRANDMEMBER", "sshort", "-9223372036854775807")); c.link.longest == 0 || !c.Closing() {
+		t.Error("outside a transaction, the picks did not stream")
+	}
+}

@@ -4,6 +4,8 @@ import (
 	"math"
 	"math/bits"
 	"math/rand/v2"
+
+	"github.com/cairndb/cairn/kv"
 )
 
 // picker draws random ranks in a collection, each in constant time and memory.
@@ -57,6 +59,26 @@ func (p *picker) shuffle(n uint64) uint64 {
 		left, right = right, (left+(hi^lo))&mask
 	}
 	return left<<half | right
+}
+
+// Inside MULTI or a script a reply cannot stream, and only its count bounds picks that may repeat.
+const (
+	maxHeldPicksBytes = 64 << 20
+	errTooManyPicks   = Error("ERR the reply would exceed 64 MB, the limit for a negative count inside MULTI or a script")
+	pickDifferences   = "Inside MULTI or a script, a negative count whose reply would exceed 64 MB is an error."
+)
+
+// each calls reply with each rank that is drawn.
+func (p *picker) each(tx *kv.Tx, out *Reply, reply func(rank int)) error {
+	const leastPickBytes = len("$0\r\n\r\n")
+	bounded, start := p.repeats && tx.InBatch(), out.Len()
+	for left := p.count; left > 0; left-- {
+		reply(p.next())
+		if room := maxHeldPicksBytes - (out.Len() - start); bounded && (room < 0 || left-1 > room/leastPickBytes) {
+			return errTooManyPicks
+		}
+	}
+	return nil
 }
 
 // parsePicks parses the count of HRANDFIELD or ZRANDMEMBER, and the word that

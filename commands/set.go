@@ -24,7 +24,7 @@ var (
 	_ = register(Spec{Name: "smove", Arity: 4, Keys: keyRange(1, 2, 1), Flags: Write | Fast, ACL: aclSet,
 		Summary: "Move a member from one set to another.", Run: smove})
 	_ = register(Spec{Name: "srandmember", Arity: -2, Keys: keyAt(1), Flags: ReadOnly, ACL: aclSet,
-		Summary: "Get members chosen at random.", Run: srandmember})
+		Summary: "Get members chosen at random.", Differences: pickDifferences, Run: srandmember})
 	_ = register(Spec{Name: "spop", Arity: -2, Keys: keyAt(1), Flags: Write | Fast, ACL: aclSet,
 		Summary: "Take members chosen at random.", Run: spop})
 )
@@ -106,7 +106,7 @@ func srandmember(tx *kv.Tx, args Args, out *Reply) (err error) {
 	case err != nil:
 		return err
 	case counted:
-		replyRandomMembers(out, s, count)
+		return replyRandomMembers(tx, out, s, count)
 	case s.Exists():
 		out.Bulk(s.At(rand.IntN(s.Len())))
 	default:
@@ -115,16 +115,14 @@ func srandmember(tx *kv.Tx, args Args, out *Reply) (err error) {
 	return nil
 }
 
-func replyRandomMembers(out *Reply, s kv.Set, count int) {
+func replyRandomMembers(tx *kv.Tx, out *Reply, s kv.Set, count int) error {
 	picks := newPicker(count, s.Len())
 	out.Array(picks.count)
 	if picks.all {
 		replyMembers(out, s)
-		return
+		return nil
 	}
-	for range picks.count {
-		out.Bulk(s.At(picks.next()))
-	}
+	return picks.each(tx, out, func(rank int) { out.Bulk(s.At(rank)) })
 }
 
 func spop(tx *kv.Tx, args Args, out *Reply) error {

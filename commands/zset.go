@@ -31,7 +31,7 @@ var (
 	_ = register(Spec{Name: "zmpop", Arity: -4, Keys: keyCount(1), Flags: Write, ACL: aclSortedSet,
 		Summary: "Take members from the first of several sorted sets that has any.", Run: zmpop})
 	_ = register(Spec{Name: "zrandmember", Arity: -2, Keys: keyAt(1), Flags: ReadOnly, ACL: aclSortedSet,
-		Summary: "Get members chosen at random.", Run: zrandmember})
+		Summary: "Get members chosen at random.", Differences: pickDifferences, Run: zrandmember})
 )
 
 // Within these limits Redis keeps a sorted set as a listpack, which shows in a few replies.
@@ -351,11 +351,10 @@ func zrandmember(tx *kv.Tx, args Args, out *Reply) error {
 		return nil
 	}
 	replyLength(out, picks.count, withScores)
-	for range picks.count {
-		member, score := z.At(picks.next())
+	return picks.each(tx, out, func(rank int) {
+		member, score := z.At(rank)
 		replyScored(out, member, score, withScores)
-	}
-	return nil
+	})
 }
 
 func replyRandomScored(z kv.ZSet, _ Args, out *Reply) {
