@@ -23,7 +23,7 @@ var (
 		Differences: scanDifferences + " Scores have 17 digits only while the sorted set is large. In Redis they keep them once it has been."})
 )
 
-const scanDifferences = "Whatever COUNT says, a page ends after about 100,000 elements or 1 MB."
+const scanDifferences = "Whatever COUNT says, a page ends after about 100,000 elements or 1 to 5 MB."
 
 const (
 	defaultScanCount = 10
