@@ -96,11 +96,13 @@ func streamGroup(n int) (int, step, step) {
 	}
 }
 
+// blockingQueue gives each worker a list of its own, which the producer feeds in turn.
 func blockingQueue(int) (int, step, step) {
 	return 0, nil, func(c *conn, i int) {
-		worker := c.followers[c.turn%len(c.followers)]
-		worker.word("BRPOP").name("queue:", c.id).word("60").expect(delivery(2, -1))
-		c.word("LPUSH").name("queue:", c.id).value(i).expect(positive)
+		worker := c.turn % len(c.followers)
+		queue := c.id*len(c.followers) + worker
+		c.followers[worker].word("BRPOP").name("queue:", queue).word("60").expect(delivery(2, -1))
+		c.word("LPUSH").name("queue:", queue).value(i).expect(positive)
 	}
 }
 

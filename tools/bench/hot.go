@@ -133,6 +133,7 @@ func medianRatio(ours, theirs []hotSample) float64 {
 
 // hotRounds runs w on each server in turn. Kvrocks has no samples if it lacks a command.
 func (b *bench) hotRounds(w workload, depth int) (map[string][]hotSample, error) {
+	b.blocking = w.name == blockingQueueName
 	samples := map[string][]hotSample{}
 	for round := range b.rounds {
 		for _, name := range b.servers.rotated(round) {

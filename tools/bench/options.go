@@ -29,7 +29,8 @@ type options struct {
 	cairnProgram, cairnArgs, parentDir string
 	dropCache, verbose                 bool
 
-	cold bool // the suite's data does not fit in memory
+	cold     bool // the suite's data does not fit in memory
+	blocking bool // the running workload has clients that block
 }
 
 const usageText = `Usage: bench [flags]

@@ -41,6 +41,8 @@ func (s *server) command() (program string, args []string) {
 		workers := "2"
 		if s.cold {
 			workers = "8"
+		} else if s.blocking {
+			workers = "1" // With more, it loses wake-ups and the run stalls.
 		}
 		return "kvrocks", []string{
 			"--dir", s.dir, "--log-dir", "stdout", "--workers", workers, "--rocksdb.compression", "lz4",
