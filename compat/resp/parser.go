@@ -158,7 +158,12 @@ func (p *Parser) Next(limits Limits) ([][]byte, error) {
 			if complete, err := p.inline(); !complete {
 				return nil, err
 			}
-			if len(p.args) > 0 {
+			for _, arg := range p.args {
+				p.heldBytes += int64(len(arg)) + argOverheadBytes
+			}
+			if len(p.args) > 0 && p.heldBytes > limits.RequestBytes {
+				return nil, ErrRequestTooBig
+			} else if len(p.args) > 0 {
 				return p.args, nil
 			}
 			continue

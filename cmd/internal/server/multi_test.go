@@ -61,3 +61,11 @@ func TestWaitingCommandsCountAgainstTheQueryBufferLimit(t *testing.T) {
 	}
 	s.play(s.connect(), "EXISTS k", "0")
 }
+
+func TestInlineCommandsInMultiCountAgainstTheQueryBufferLimit(t *testing.T) {
+	s := serve(t, "--client-query-buffer-limit", "1mb")
+	client, set := s.connect(), "SET k "+strings.Repeat("x", 50<<10)+"\r\n"
+	_, _ = client.Conn.Write([]byte("MULTI\r\n" + strings.Repeat(set, 22) + "EXEC\r\nQUIT\r\n")) // The server may hang up first.
+	s.untilClosed(client)
+	s.play(s.connect(), "EXISTS k", "0")
+}
