@@ -313,6 +313,10 @@ func (s replySink) Backlog() int {
 func (s replySink) Drain() error {
 	if s.muted {
 		s.out.Truncate(s.replyStart)
+		// No write can fail here, so nothing else would end a very long reply.
+		if s.link.HungUp() {
+			return errHungUp
+		}
 		return nil
 	}
 	s.replySent = true

@@ -287,3 +287,13 @@ func TestAcceptOutlivesErrors(t *testing.T) {
 		t.Errorf("got %s", got)
 	}
 }
+
+func TestADroppedReplyEndsWithItsClient(t *testing.T) {
+	s := serve(t)
+	admin, client := s.connect(), s.connect()
+	s.play(client, "SADD k m", "1")
+	s.post(client, "CLIENT REPLY OFF; SRANDMEMBER k -9223372036854775807; SET after 1")
+	s.check(client.Close())
+	s.await(admin, "connected_clients:1\r", "INFO", "clients")
+	s.play(admin, "GET after", "1")
+}
