@@ -77,7 +77,7 @@ the Differences column says. [Missing commands](#missing-commands) lists the res
 |---|---|
 | HELP subcommands | Their text is Cairn's own. |
 | Out of memory | A write is never refused for lack of RAM. One that could grow the data gets an OOM error when the disk is full. |
-| Pipelines | They may be of any length. While a client leaves its socket full of unread replies, its later commands wait, on disk if need be. Redis runs them and holds the replies in RAM. |
+| Pipelines | They may be of any length. While a client leaves its socket full of unread replies, its later commands wait, on disk if need be. It is disconnected if they take half of the free space. Redis runs them and holds the replies in RAM. |
 | Big replies | They are sent while they are being read from disk. A read error midway closes the connection. |
 | Inline commands | A line may be 64 KB long, and may hold NUL bytes. |
 `, len(topLevelCommands()))

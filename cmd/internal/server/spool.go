@@ -1,8 +1,11 @@
 package server
 
 import (
+	"errors"
 	"io"
 	"os"
+
+	"golang.org/x/sys/unix"
 )
 
 const (
@@ -11,7 +14,11 @@ const (
 	// spoolFileBytes is how much must have been read from a spool's file before
 	// the rest is worth moving to its start.
 	spoolFileBytes = 16 << 20
+	// spoolCheckBytes is how much a spool's file grows between two looks at the disk.
+	spoolCheckBytes = 1 << 20
 )
+
+var errSpoolFull = errors.New("its waiting commands take more disk space than is still free")
 
 // spool is a queue of bytes that takes bounded memory. What does not fit goes
 // to a file with no name, which vanishes with the spool or the process.
@@ -39,9 +46,18 @@ func (s *spool) write(data []byte) error {
 			return err
 		}
 	}
+	if end := s.end + int64(len(data)); end/spoolCheckBytes != s.end/spoolCheckBytes && !s.mayGrowTo(end) {
+		return errSpoolFull
+	}
 	n, err := s.file.WriteAt(data, s.end)
 	s.end += int64(n)
 	return err
+}
+
+// mayGrowTo keeps the file to half of the space that it could have. The store needs the same disk.
+func (s *spool) mayGrowTo(size int64) bool {
+	var disk unix.Statfs_t
+	return unix.Statfs(s.dir, &disk) != nil || uint64(size) <= uint64(disk.Bavail)*uint64(disk.Bsize)
 }
 
 // read takes the oldest bytes from a spool that is not empty.

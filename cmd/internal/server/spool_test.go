@@ -2,6 +2,7 @@ package server
 
 import (
 	"bytes"
+	"errors"
 	"math/rand/v2"
 	"os"
 	"testing"
@@ -34,5 +35,17 @@ func TestSpoolIsABoundedQueue(t *testing.T) {
 	}
 	if names, err := os.ReadDir(s.dir); err != nil || len(names) > 0 || s.file == nil {
 		t.Errorf("want a file with no name, got %v, error %v", names, err)
+	}
+}
+
+func TestSpoolLeavesDiskSpace(t *testing.T) {
+	s, data := spool{dir: t.TempDir()}, make([]byte, spoolCheckBytes)
+	defer s.discard()
+	if err := s.write(data); err != nil {
+		t.Fatal(err)
+	}
+	s.end = 1 << 62 // As if it had grown past any disk's free space.
+	if err := s.write(data); !errors.Is(err, errSpoolFull) {
+		t.Errorf("got %v, want %v", err, errSpoolFull)
 	}
 }
