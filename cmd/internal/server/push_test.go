@@ -54,3 +54,11 @@ func TestMessagesArriveInOrderBetweenRepliesAndWhileBlocked(t *testing.T) {
 	s.do(publisher, "RPUSH", "k", "x")
 	s.wantNext(client, "k x")
 }
+
+func TestAMissIsReportedWhileItsClientWaits(t *testing.T) {
+	s := serve(t, "--notify-keyspace-events", "Em")
+	admin, listener := s.connect(), s.connect()
+	s.play(listener, "SUBSCRIBE __keyevent@0__:keymiss", "subscribe __keyevent@0__:keymiss 1")
+	s.block(admin, "XREAD BLOCK 0 STREAMS k 0")
+	s.wantNext(listener, "message __keyevent@0__:keymiss k")
+}
