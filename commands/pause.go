@@ -54,6 +54,9 @@ func (srv *Server) replacePause(next *pause) {
 	srv.store.HoldExpiry(next != nil)
 	if old := srv.pauses.current.Swap(next); old != nil {
 		old.timer.Stop()
+		if next == nil {
+			srv.blocking.each(func(q *keyQueue) { srv.blocking.markReady(nil, q) })
+		}
 		close(old.over)
 	}
 }

@@ -143,6 +143,8 @@ func (s *Session) retry(q *keyQueue, c claim, seen *sighting, ready []*keyQueue)
 		switch {
 		case !w.waiting.Load() || !c.wants(seen.kind):
 			return errYield
+		case s.pauseFor(w.command, s.args) != nil:
+			return errYield // The end of the pause makes the key ready again.
 		case s.link.HungUp():
 			return errHungUp
 		}

@@ -209,3 +209,13 @@ func TestEveryItemIsTakenOnce(t *testing.T) {
 		t.Errorf("only %d items were taken", len(seen))
 	}
 }
+
+func TestAPauseHoldsBackBlockedClients(t *testing.T) {
+	s := serve(t)
+	admin := s.connect()
+	clients := s.block(admin, "BLPOP k 0", "BLPOP other 0")
+	s.play(admin, "MULTI; RPUSH k x; CLIENT PAUSE 100000 WRITE; EXEC; LLEN k", "1")
+	s.play(admin, "CLIENT UNPAUSE; LLEN k", "0")
+	s.wantNext(clients[0], "k x")
+	s.awaitBlocked(admin, 1)
+}
