@@ -166,6 +166,7 @@ func msgpackUnpack(l *Thread, limit, offset int) int {
 type unpacker struct {
 	l    *Thread
 	rest string
+	gaps int // slots that integer keys have made tables allocate, less those in use
 }
 
 func (u *unpacker) need(bytes int) {
@@ -234,10 +235,22 @@ func (u *unpacker) items(count, slots int) Value {
 	return t
 }
 
+// maxGaps keeps a few bytes of input from taking gigabytes: a table has a 16-byte slot for every
+// integer up to its highest key below denseLimit.
+const maxGaps = 64 * denseLimit
+
 func (u *unpacker) fields(count, slots int) Value {
 	t := NewTable(0, min(count, maxPresize))
+	highest := 0
 	for range count {
-		u.l.RawSet(t, u.value(slots+1), u.value(slots+2))
+		key := u.value(slots + 1)
+		if n, ok := key.(Number); ok && 1 <= n && n < denseLimit && n == Number(int(n)) {
+			u.gaps += max(int(n)-highest, 0) - 1
+			if highest = max(highest, int(n)); u.gaps > maxGaps {
+				Errorf(u.l, "Integer keys in input are too sparse.")
+			}
+		}
+		u.l.RawSet(t, key, u.value(slots+2))
 	}
 	return t
 }
