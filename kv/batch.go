@@ -33,8 +33,8 @@ func (tx *Tx) runNested(mode Mode, command [][]byte, body func() error) (err err
 			}
 		}
 	}
-	// A batch that has begun to write is let finish.
-	if mode&Grow != 0 && tx.batch.Empty() && tx.store.diskFull.Load() {
+	// A batch that has begun to write, or was let in to grow the data, is let finish.
+	if mode&Grow != 0 && tx.mode&Grow == 0 && tx.batch.Empty() && tx.store.diskFull.Load() {
 		return ErrDiskFull
 	}
 	if mode&Write != 0 && len(tx.refs) > 1 {
@@ -71,8 +71,8 @@ func (tx *Tx) commitBatch() {
 	tx.batching = false
 	if !tx.batch.Empty() {
 		tx.mustFlush = tx.store.journal.Append(tx.batch.DB(), &tx.batch)
-		tx.journaled()
 	}
+	tx.journaled() // Even with no change, its messages must go out before its locks do.
 }
 
 // Functions returns the bytes last given to SetFunctions. They must not be modified.

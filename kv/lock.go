@@ -206,7 +206,8 @@ func (tx *Tx) dropScratch() {
 // That is possible only while the command has no change that the journal lacks, and outside a Batch.
 func (tx *Tx) spend(effort int) {
 	tx.effort += effort
-	if tx.effort < tx.store.layout.burstEffort || tx.changed || tx.batching || !tx.locked {
+	// Letting go costs a step for each key, which must stay a small part of the work.
+	if tx.effort < max(tx.store.layout.burstEffort, 256*len(tx.refs)) || tx.changed || tx.batching || !tx.locked {
 		return
 	}
 	if tx.mode&Write != 0 {

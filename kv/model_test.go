@@ -33,7 +33,11 @@ func TestAgainstModels(t *testing.T) {
 	}
 	for name, newModel := range models {
 		// Seed 11 removes a long page right after a cut.
-		for _, seed := range append(upTo(*modelSeeds), 11) {
+		seeds := append(upTo(*modelSeeds), 11)
+		if testing.Short() {
+			seeds = seeds[:1]
+		}
+		for _, seed := range seeds {
 			t.Run(fmt.Sprint(name, "/", seed), func(t *testing.T) {
 				rng := rand.New(rand.NewPCG(uint64(seed), 1))
 				h, m := newHarness(t, Options{TinyLayout: seed%3 != 2}), newModel()

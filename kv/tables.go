@@ -49,7 +49,8 @@ func (s *Store) openTables() (err error) {
 		},
 	}
 	o.Experimental.DisableIngestAsFlushable = func() bool { return true }
-	o.Experimental.EnableDeleteOnlyCompactionExcises = func() bool { return true }
+	// Excising gives space back sooner, but Pebble 2.1.7 ignores a read error there and drops live keys.
+	o.Experimental.EnableDeleteOnlyCompactionExcises = func() bool { return false }
 	o.Experimental.ReadSamplingMultiplier = -1 // Reads start no compactions.
 	o.Levels[0].FilterPolicy = bloom.FilterPolicy(10)
 	o.ApplyCompressionSettings(func() pebble.DBCompressionSettings { return pebble.DBCompressionFastest })

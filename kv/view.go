@@ -94,6 +94,9 @@ func (v *view) trim() {
 	}
 }
 
+// Pause lets a long reply go out. No bytes that a key has handed out may be in use.
+func (tx *Tx) Pause() { tx.pause(rowOverhead) }
+
 // pause is a point between two steps of a read, at which no tree is in use. If the reply has grown
 // long, it goes out, and a read-only command first moves to a view and releases its keys.
 func (tx *Tx) pause(effort int) {
