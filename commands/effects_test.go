@@ -120,6 +120,9 @@ func TestJournalForms(t *testing.T) {
 }
 
 func TestHotCommandsDoNotAllocate(t *testing.T) {
+	if testing.Short() {
+		t.Skip("the short run is the race detector's, under which pools drop their contents")
+	}
 	for _, size := range []int{5, 2000} { // The small layout and the large one.
 		store := openAtOneSecond(t, vfs.NewMem())
 		session := recoveredSession(t, store)

@@ -39,6 +39,9 @@ func TestFiles(t *testing.T) {
 				t.Fatal(err)
 			}
 			for _, state := range states {
+				if state.costly && testing.Short() {
+					continue
+				}
 				for layout, mode := range layouts {
 					passed := t.Run(layout+"/"+state.name, func(t *testing.T) {
 						server := cairntest.New(t, cairntest.Options{TinyLayout: mode == casefile.CairnTiny})

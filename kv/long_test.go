@@ -205,6 +205,9 @@ func TestConcurrentCommandsUnderMemoryPressure(t *testing.T) {
 }
 
 func TestMassFieldExpiryStaysWithinTheTier(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it needs many times the tier in fields")
+	}
 	const n = 60_000
 	h := newHarness(t, Options{MemoryBytes: 2 << 20})
 	for from := 0; from < n; from += 100 {

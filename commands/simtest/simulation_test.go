@@ -28,7 +28,11 @@ const simulationSteps = 1500
 
 // eachSeed runs a subtest for each seed, so that a failure's name gives it.
 func eachSeed(t *testing.T, test func(*testing.T, *rand.Rand)) {
-	for seed := *firstSeed; seed < *firstSeed+*runs; seed++ {
+	count := *runs
+	if testing.Short() {
+		count = min(count, 3)
+	}
+	for seed := *firstSeed; seed < *firstSeed+count; seed++ {
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
 			t.Parallel()
 			defer func() {
