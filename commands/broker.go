@@ -126,17 +126,17 @@ func (b *broker) reach(kind topicKind, channel []byte) (listeners int) {
 }
 
 // publish delivers a message, and returns how many times.
-func (b *broker) publish(kind topicKind, channel, text []byte) int {
+func (b *broker) publish(from *Session, kind topicKind, channel, text []byte) int {
 	if b.idle() {
 		return 0
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return b.deliver(kind, channel, text)
+	return b.deliver(from, kind, channel, text)
 }
 
-// deliver needs mu.
-func (b *broker) deliver(kind topicKind, channel, text []byte) (listeners int) {
+// deliver needs mu. It leaves waking the listeners to from, unless that is nil.
+func (b *broker) deliver(from *Session, kind topicKind, channel, text []byte) (listeners int) {
 	b.eachTopic(kind, channel, func(t *topic) {
 		w := &b.encoded
 		w.Truncate(0)
@@ -156,7 +156,11 @@ func (b *broker) deliver(kind topicKind, channel, text []byte) (listeners int) {
 			if message[0] = '*'; s.resp3.Load() {
 				message[0] = '>'
 			}
-			s.push(message)
+			if from == nil || from.link == nil {
+				s.push(message)
+			} else if s.stow(message) {
+				from.toWake = append(from.toWake, s)
+			}
 		}
 		listeners += len(t.listeners)
 	})

@@ -16,6 +16,9 @@ const maxKeptKeys = 256
 func (s *Session) Do(args Args) {
 	s.beginReply()
 	c, err := s.admit(args)
+	if len(s.toWake) > 0 && c != s.lastCommand {
+		s.wakeListeners() // This command may take long.
+	}
 	s.lastCommand = c
 	if err == nil {
 		err = s.admitNow(c, args)

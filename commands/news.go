@@ -82,7 +82,7 @@ func (n *news) publish(b *broker) {
 	b.mu.Lock()
 	rest := n.text
 	for _, m := range n.messages {
-		b.deliver(m.kind, rest[:m.channelLen], rest[m.channelLen:][:m.textLen])
+		b.deliver(nil, m.kind, rest[:m.channelLen], rest[m.channelLen:][:m.textLen])
 		rest = rest[m.channelLen+m.textLen:]
 	}
 	b.mu.Unlock()

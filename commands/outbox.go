@@ -24,16 +24,33 @@ type outbox struct {
 // push sends the client a copy of an encoded message. Any goroutine may call it,
 // with any lock held. It never waits: a client too far behind is dropped.
 func (s *Session) push(message []byte) {
+	if s.stow(message) {
+		s.link.Wake()
+	}
+}
+
+// wakeListeners wakes those that the session has published to. Doing that once for a run of PUBLISHes
+// lets each of them send all its messages in one write.
+func (s *Session) wakeListeners() {
+	for _, listener := range s.toWake {
+		listener.link.Wake()
+	}
+	clear(s.toWake)
+	s.toWake = s.toWake[:0]
+}
+
+// stow is push, but leaves it to the caller to wake the client, if it returns true.
+func (s *Session) stow(message []byte) (wake bool) {
 	o := &s.outbox
 	o.mu.Lock()
 	if o.shut {
 		o.mu.Unlock()
-		return
+		return false
 	}
 	if o.exceeds(s.pushLimit(), o.bytes()+int64(len(message))) {
 		o.mu.Unlock()
 		s.dropSlowClient()
-		return
+		return false
 	}
 	first := o.messages == nil
 	if first {
@@ -43,9 +60,7 @@ func (s *Session) push(message []byte) {
 	}
 	*o.messages = append(*o.messages, message...)
 	o.mu.Unlock()
-	if first && s.link != nil {
-		s.link.Wake()
-	}
+	return first && s.link != nil
 }
 
 // pushLimit returns the limit of the client's class. Messages cannot be made to

@@ -175,7 +175,7 @@ func (s *Session) showListening() {
 func (kind topicKind) publish(s *Session, args Args, out *Reply) error {
 	b := &s.server.broker
 	if !s.nested() {
-		out.Int(int64(b.publish(kind, args[1], args[2])))
+		out.Int(int64(b.publish(s, kind, args[1], args[2])))
 		return nil
 	}
 	// The message may speak of the transaction's writes, so it waits for the journal.

@@ -44,6 +44,7 @@ type Session struct {
 	authenticated bool
 	closing       bool
 	lastCommand   *command
+	toWake        []*Session // see wakeListeners
 
 	out         resp.Writer
 	outMemory   *[]byte // out's place in replyBuffers; nil while the session rests
@@ -123,6 +124,7 @@ func (s *Session) Close() {
 	}
 	s.closing = true
 	s.gone.Store(true)
+	s.wakeListeners()
 	s.release()
 	s.outbox.close()
 	s.server.forget(s)
@@ -146,6 +148,7 @@ func (s *Session) Take() []byte {
 
 // Flush sends what Take would return. It must not be called inside a reply.
 func (s *Session) Flush() error {
+	s.wakeListeners()
 	if s.collectPushes(); s.out.Len() == 0 {
 		s.publishProfile()
 		return nil
