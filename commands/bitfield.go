@@ -84,8 +84,12 @@ func runBitfield(conf *settings.Values, tx *kv.Tx, args Args, out *Reply, readOn
 		}
 	}
 	out.Array(len(ops))
+	wrote := false
 	for _, op := range ops {
-		op.run(s, out)
+		wrote = op.run(s, out) || wrote
+	}
+	if wrote { // Padding alone is no event.
+		remarkOn(tx, "setbit", args[1])
 	}
 	return nil
 }
@@ -153,20 +157,21 @@ type fieldBytes [9]byte
 // span returns how many bytes the field touches.
 func (op bitfieldOp) span() int { return (op.offset%8 + op.width + 7) / 8 }
 
-func (op bitfieldOp) run(s kv.String, out *Reply) {
+// run reports whether op is a write that OVERFLOW FAIL did not refuse.
+func (op bitfieldOp) run(s kv.String, out *Reply) bool {
 	var b fieldBytes
 	s.ReadAt(b[:op.span()], op.offset/8)
 	shift, head := op.offset%8, binary.BigEndian.Uint64(b[:])
 	old := op.wrap(int64((head<<shift | uint64(b[8]>>(8-shift))) >> (64 - op.width)))
 	if op.verb == bitfieldGet {
 		out.Int(old)
-		return
+		return false
 	}
 	value, ok := op.apply(old)
 	switch {
 	case !ok:
 		out.Null()
-		return
+		return false
 	case op.verb == bitfieldSet:
 		out.Int(old)
 	default:
@@ -177,6 +182,7 @@ func (op bitfieldOp) run(s kv.String, out *Reply) {
 		b[8] ^= byte(flips << (8 - shift))
 		s.WriteAt(b[:op.span()], op.offset/8)
 	}
+	return true
 }
 
 // wrap returns the value that n's low bits have as a field.

@@ -196,3 +196,26 @@ func TestPublishAllocatesNothing(t *testing.T) {
 		t.Errorf("%v allocations a call", n)
 	}
 }
+
+func TestWritesThatLeaveNothingGiveRedissEvents(t *testing.T) {
+	srv := newCoreServer(t, "--notify-keyspace-events", "EAn")
+	listener, writer := newSessionParty(srv), newCoreClient(t, srv, nil)
+	listener.say(t, "HELLO 3")
+	listener.say(t, "PSUBSCRIBE *")
+	for _, step := range [][2]string{
+		{"BITFIELD k OVERFLOW FAIL SET u2 0 9", "new"},
+		{"BITFIELD k OVERFLOW FAIL INCRBY u2 80 9", ""},
+		{"BITFIELD k OVERFLOW FAIL INCRBY u2 160 9 SET u2 0 0", "setbit"},
+		{"BITFIELD k SET u2 0 0", ""},
+		{"BITFIELD k SET u2 0 1 SET u2 2 1", "setbit"},
+		{"DEL k", "del"},
+		{"HSETEX k PXAT 1 FIELDS 1 f v", "new hset hdel del"},
+	} {
+		writer.expect(step[0], ".*")
+		var want []string
+		for event := range strings.FieldsSeq(step[1]) {
+			want = append(want, ">[pmessage * __keyevent@0__:"+event+" k]")
+		}
+		listener.mustHear(t, want...)
+	}
+}

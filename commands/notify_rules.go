@@ -44,7 +44,7 @@ var eventRules = map[string]func(name string) eventRule{
 	"incrbyfloat setrange setbit":   edits(stringEvents, "*"),
 	"append":                        always(stringEvents, "append"),
 	"increx":                        fixed(eventRule{before: noteDeadline, after: reportIncrEx}),
-	"bitfield":                      edits(stringEvents, "setbit"),
+	"bitfield":                      edits(stringEvents, ""),
 	"bitop":                         stores(stringEvents, "set"),
 	"pfadd":                         edits(stringEvents, "pfadd"),
 	"pfmerge":                       always(stringEvents, "pfadd"),

@@ -119,7 +119,7 @@ func TestEventsAgainstRedis(t *testing.T) {
 				theirs.invalidated = nil // Redis invalidates even if the key is left as it was.
 			}
 			if s.args[0] == "BITFIELD" && has(s.args, "FAIL") && theirs.invalidated == nil {
-				continue // Redis is silent if it only padded the string.
+				ours.invalidated = nil // Redis does not invalidate a string that it only padded.
 			}
 			same := slices.Equal(ours.events, theirs.events) && slices.Equal(ours.misses, theirs.misses) && slices.Equal(ours.invalidated, theirs.invalidated)
 			if !same && !reported[s.args[0]] {
