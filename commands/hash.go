@@ -20,7 +20,7 @@ var (
 	_ = register(Spec{Name: "hget", Arity: 3, Keys: keyAt(1), Flags: ReadOnly | Fast, ACL: aclHash,
 		Summary: "Get a field's value.", Run: onHash(hget)})
 	_ = register(Spec{Name: "hmget", Arity: -3, Keys: keyAt(1), Flags: ReadOnly | Fast, ACL: aclHash,
-		Summary: "Get the values of several fields.", Run: onHash(hmget)})
+		Summary: "Get the values of several fields.", Run: hmget})
 	_ = register(Spec{Name: "hexists", Arity: 3, Keys: keyAt(1), Flags: ReadOnly | Fast, ACL: aclHash,
 		Summary: "Tell whether a field exists.", Run: onHash(hexists)})
 	_ = register(Spec{Name: "hstrlen", Arity: 3, Keys: keyAt(1), Flags: ReadOnly | Fast, ACL: aclHash,
@@ -90,9 +90,21 @@ func hget(h kv.Hash, args Args, out *Reply) {
 	replyOptional(out, value, exists)
 }
 
-func hmget(h kv.Hash, args Args, out *Reply) {
-	out.Array(len(args) - 2)
-	for _, field := range args[2:] {
+func hmget(tx *kv.Tx, args Args, out *Reply) error {
+	h, err := tx.Hash(args[1])
+	if err == nil {
+		replyFields(tx, h, args[2:], out)
+	}
+	return err
+}
+
+// replyFields gives the fields' values, in a reply that can stream.
+func replyFields(tx *kv.Tx, h kv.Hash, fields Args, out *Reply) {
+	out.Array(len(fields))
+	for i, field := range fields {
+		if i > 0 {
+			tx.Pause()
+		}
 		value, exists := h.Get(field)
 		replyOptional(out, value, exists)
 	}

@@ -31,7 +31,7 @@ var (
 	_ = register(Spec{Name: "hgetdel", Arity: -5, Keys: keyAt(1), Flags: Write | Fast, ACL: aclHash,
 		Summary: "Return hash fields' values and delete the fields.", Run: hgetdel})
 	_ = register(Spec{Name: "hgetex", Arity: -5, Keys: keyAt(1), Flags: Write | Fast, ACL: aclHash,
-		Summary: "Return hash fields' values, and set or remove their deadlines.", Run: hgetex})
+		Summary: "Return hash fields' values, and set or remove their deadlines.", ModeFor: hgetexMode, Run: hgetex})
 	_ = register(Spec{Name: "hsetex", Arity: -6, Keys: keyAt(1), Flags: Write | DenyOOM | Fast, ACL: aclHash,
 		Summary: "Set hash fields and their deadlines.", Run: hsetex})
 )
@@ -309,6 +309,14 @@ func parseFieldOptions(tx *kv.Tx, args Args, set bool) (o fieldOptions, err erro
 	return o, err
 }
 
+// hgetexMode makes an HGETEX that has only its fields a read, whose reply can stream.
+func hgetexMode(args Args) kv.Mode {
+	if n, ok := num.ParseInt(args[3]); ok && args.Is(2, "fields") && n == int64(len(args)-4) {
+		return kv.Read
+	}
+	return kv.Write
+}
+
 func hgetex(tx *kv.Tx, args Args, out *Reply) error {
 	h, err := tx.Hash(args[1])
 	if err != nil {
@@ -318,14 +326,16 @@ func hgetex(tx *kv.Tx, args Args, out *Reply) error {
 	if err != nil {
 		return err
 	}
-	if o.deadline != kv.KeepDeadline {
-		loadFields(h, o.list, o.deadline)
+	if o.deadline == kv.KeepDeadline {
+		replyFields(tx, h, o.list, out)
+		return nil
 	}
+	loadFields(h, o.list, o.deadline)
 	changed := make(Args, 0, 8)
 	out.Array(len(o.list))
 	for _, field := range o.list {
 		value, exists := h.Get(field)
-		if replyOptional(out, value, exists); !exists || o.deadline == kv.KeepDeadline {
+		if replyOptional(out, value, exists); !exists {
 			continue
 		}
 		if old, _ := h.FieldDeadline(field); old != kv.NoDeadline || o.deadline != kv.NoDeadline {

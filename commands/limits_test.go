@@ -72,3 +72,27 @@ func TestRepeatedPicksAreBoundedWhereRepliesCannotStream(t *testing.T) {
 		t.Error("outside a transaction, the picks did not stream")
 	}
 }
+
+func TestRepeatedValuesStream(t *testing.T) {
+	const repeats = 100
+	c := newCoreClient(t, newCoreServer(t), nil)
+	value := strings.Repeat("v", 100<<10)
+	c.do("HSET", "h", "f", value)
+	c.do("RPUSH", "long", value)
+	c.do("RPUSH", "short", "h")
+	for command, each := range map[string]string{
+		"HMGET h": " f", "HGETEX h FIELDS 100": " f",
+		"SORT long ALPHA": " GET #", "SORT long BY nosort": " GET #", "SORT short ALPHA": " GET *->f",
+	} {
+		c.link.longest = 0
+		items := c.do(strings.Fields(command + strings.Repeat(each, repeats))...).Items
+		if len(items) != repeats || c.link.longest == 0 || c.link.longest > 4<<20 {
+			t.Errorf("%s: %d values came in pieces of %d bytes", command, len(items), c.link.longest)
+		}
+		for i, item := range items {
+			if item.Text != value {
+				t.Fatalf("%s: value %d is %.20q", command, i, item.Text)
+			}
+		}
+	}
+}

@@ -194,7 +194,7 @@ func runSort(tx *kv.Tx, args Args, out *Reply, readOnly, scripted bool) error {
 		gets = append(gets, sortPattern{self: true})
 	}
 
-	result := newSortResult(tx, args, q.store, (to-from)*len(gets), out)
+	result := newSortResult(tx, args, q.store, to-from, len(gets), out)
 	defer result.release()
 	emit := func(element []byte) {
 		for i := range gets {
@@ -323,22 +323,23 @@ type sortResult struct {
 	list   kv.List // a scratch key
 	dst    kv.Key
 
-	// A reply cannot stream while other keys are still to be read, so it waits here.
+	// A reply cannot stream while other keys are still to be read, or while an
+	// element is in hand for its next GET, so it waits here.
 	waiting *sorter
 }
 
 // missingValue is the score that marks a null among the waiting records.
 const missingValue = 1
 
-func newSortResult(tx *kv.Tx, args Args, store, size int, out *Reply) sortResult {
-	r := sortResult{out: out, size: size, stored: store != 0}
+func newSortResult(tx *kv.Tx, args Args, store, elements, gets int, out *Reply) sortResult {
+	r := sortResult{out: out, size: elements * gets, stored: store != 0}
 	switch {
 	case r.stored:
 		r.dst, r.list = tx.Key(args[store]), kv.List{Key: tx.Scratch()}
-	case sortReadsOtherKeys(args):
+	case gets > 1 || sortReadsOtherKeys(args):
 		r.waiting = newSorter(tx, asAdded, math.MaxInt)
 	default:
-		out.Array(size)
+		out.Array(r.size)
 	}
 	return r
 }
