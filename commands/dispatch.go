@@ -116,6 +116,10 @@ func (s *Session) execute(c *command, args Args, out *Reply) (err error) {
 	outer := s.invocation
 	s.invocation = invocation{c, args, out}
 	s.depth++
+	defer func() {
+		s.depth--
+		s.invocation = outer
+	}()
 	if c.Session != nil {
 		err = c.Session(s, args, out)
 	} else {
@@ -125,8 +129,6 @@ func (s *Session) execute(c *command, args Args, out *Reply) (err error) {
 			}
 		}
 	}
-	s.depth--
-	s.invocation = outer
 	return err
 }
 

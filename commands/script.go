@@ -3,7 +3,9 @@ package commands
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
+	"runtime"
 	"sync/atomic"
 
 	"github.com/cairndb/cairn/commands/script"
@@ -41,7 +43,7 @@ var (
 
 const errNoScript = Error("NOSCRIPT No matching script. Please use EVAL.")
 
-// scripting is the server's scripts and functions. Lua is compiled and run only
+// scripting is the server's scripts and functions. Lua is loaded and run only
 // inside a transaction that is Alone, which keeps it to one goroutine at a time.
 type scripting struct {
 	cache     *script.Cache
@@ -86,11 +88,12 @@ func eval(s *Session, args Args, out *Reply) error {
 	if err != nil {
 		return err
 	}
-	cache, digest := s.server.scripting.cache, script.DigestOf(args[1])
+	cache := s.server.scripting.cache
+	draft := cache.Prepare(args[1])
 	return s.asScript(keys, func() (err error) {
-		code := cache.Use(digest)
+		code := cache.Use(draft.Digest)
 		if code == nil {
-			if code, err = cache.Add(digest, args[1], false); err != nil {
+			if code, err = cache.Add(draft, false); err != nil {
 				return fromScript(err)
 			}
 		}
@@ -204,6 +207,7 @@ type scriptHost struct {
 }
 
 func (h *scriptHost) Call(args [][]byte, out *Reply) (failure string) {
+	defer escapeScript()
 	s := h.session
 	c, err := h.admit(args)
 	if err == nil {
@@ -217,6 +221,18 @@ func (h *scriptHost) Call(args [][]byte, out *Reply) (failure string) {
 	failure = errorText(err)
 	s.server.stats.countError(failure)
 	return failure
+}
+
+// escapeScript, deferred, sends a handler's panic on past the interpreter, which
+// would take a runtime.Error for its own and end only the script.
+func escapeScript() {
+	switch recovered := recover().(type) {
+	case nil:
+	case runtime.Error:
+		panic(fmt.Errorf("a command that a script called: %w", recovered))
+	default:
+		panic(recovered)
+	}
 }
 
 // admit finds the command and checks that a script may run it. It returns the
@@ -264,10 +280,10 @@ func (h *scriptHost) Failed(message string, counted bool) {
 }
 
 func scriptLoad(s *Session, args Args, out *Reply) error {
-	digest := script.DigestOf(args[2])
-	out.BulkString(digest.String())
+	draft := s.server.scripting.cache.Prepare(args[2])
+	out.BulkString(draft.Digest.String())
 	return s.tx.Run(kv.Alone, args, func() error {
-		_, err := s.server.scripting.cache.Add(digest, args[2], true)
+		_, err := s.server.scripting.cache.Add(draft, true)
 		return fromScript(err)
 	})
 }

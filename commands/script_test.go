@@ -1,9 +1,13 @@
 package commands
 
 import (
+	"errors"
+	"fmt"
 	"runtime"
 	"strings"
 	"testing"
+
+	"github.com/cairndb/cairn/kv"
 )
 
 func TestAScriptsErrorsAreCountedOnce(t *testing.T) {
@@ -84,6 +88,51 @@ func BenchmarkShortScript(b *testing.B) {
 	for i := 0; b.Loop(); i++ {
 		if c.Do(args); i%64 == 0 {
 			c.Take()
+		}
+	}
+}
+
+func TestAHandlersPanicIsNoScriptError(t *testing.T) {
+	get := findCommand([]byte("get"))
+	run := get.Run
+	defer func() { get.Run = run }()
+	get.Run = func(_ *kv.Tx, args Args, _ *Reply) error { return Error(args[len(args)]) }
+	c := newCoreClient(t, newCoreServer(t), nil)
+	for _, source := range []string{
+		"redis.call('get', 'k')",
+		"redis.pcall('get', 'k')",
+		"pcall(redis.call, 'get', 'k')",
+		"xpcall(function() redis.call('get', 'k') end, tostring)",
+		"coroutine.resume(coroutine.create(function() pcall(redis.call, 'get', 'k') end))",
+	} {
+		func() {
+			defer func() {
+				err, _ := recover().(error)
+				if !errors.As(err, new(runtime.Error)) || c.depth != 0 {
+					t.Errorf("%s: recovered %v at depth %d", source, err, c.depth)
+				}
+			}()
+			c.Do(toArgs("EVAL", source, "0"))
+		}()
+	}
+}
+
+func TestScriptsWithTooManyConstantsAreRefused(t *testing.T) {
+	c := newCoreClient(t, newCoreServer(t), nil)
+	list := func(n int, format string) string {
+		var items strings.Builder
+		for i := range n {
+			fmt.Fprintf(&items, format+",", i)
+		}
+		return "return #{" + items.String() + "}"
+	}
+	if got := c.do("EVAL", list(3000, "'s%d'"), "0"); got.Int() != 3000 {
+		t.Errorf("got %s", got)
+	}
+	const refusal = "ERR Error compiling script (new function): user_script:1: chunk has too many constants"
+	for _, format := range []string{"%d", "'s%d'", "g%d", "k%d=true", "t:m%d()", "1+1--[[%d]]", "true--[[%d]]"} {
+		if got := c.do("SCRIPT", "LOAD", list(34_000, format)); got.Text != refusal {
+			t.Errorf("%s: got %s", format, got)
 		}
 	}
 }

@@ -36,9 +36,24 @@ func (s site) callee() variable {
 	return s[0]
 }
 
-// Compile returns source as a function that can be called any number of times. As in Lua, a name
-// that starts with "@" appears in messages without it.
-func (s *State) Compile(source, name string) (fn *Function, err error) {
+// Program is compiled source that belongs to no State.
+type Program struct{ proto *glua.FunctionProto }
+
+// Load returns p as a function that can be called any number of times.
+func (s *State) Load(p Program) *Function { return s.root.NewFunctionFromProto(p.proto) }
+
+// Compile is Translate, then Load.
+func (s *State) Compile(source, name string) (*Function, error) {
+	p, err := Translate(source, name)
+	if err != nil {
+		return nil, err
+	}
+	return s.Load(p), nil
+}
+
+// Translate compiles source. Any goroutine may call it. As in Lua, a name that starts with "@"
+// appears in messages without it.
+func Translate(source, name string) (p Program, err error) {
 	defer func() {
 		switch recovered := recover().(type) {
 		case nil:
@@ -50,16 +65,16 @@ func (s *State) Compile(source, name string) (fn *Function, err error) {
 	}()
 	statements, err := parse.Parse(strings.NewReader(source), "")
 	if err != nil {
-		return nil, reword(err, source).in(name)
+		return p, reword(err, source).in(name)
 	}
 	c := &chunk{name: name}
-	proto, err := glua.Compile((&mender{chunk: c}).block(statements), "chunk")
+	proto, err := glua.Compile((&mender{chunk: c, constants: map[constant]int{}}).block(statements), "chunk")
 	if err != nil {
-		return nil, reword(err, source).in(name)
+		return p, reword(err, source).in(name)
 	}
 	proto.IsVarArg &^= glua.VarArgNeedsArg // A chunk has no "arg", but the VM would build one for every call.
 	link(proto, &glua.LUserData{Value: c, Metatable: Nil})
-	return s.root.NewFunctionFromProto(proto), nil
+	return Program{proto}, nil
 }
 
 // link puts the operators in place of their markers, and attaches the chunk.

@@ -17,6 +17,8 @@ const (
 	maxTreeDepth = 1000
 	maxLocals    = 200
 	maxOperands  = 50 // of one call to concat, since each takes a register
+
+	maxConstantSteps = 1 << 29 // enough for about 32,000 distinct constants in one function
 )
 
 // mender rewrites a syntax tree into one that gopher-lua compiles to what Lua 5.1 would do.
@@ -27,6 +29,34 @@ type mender struct {
 	depth    int
 	closures int // function expressions seen so far
 	breaks   int // break statements seen so far
+
+	constants     map[constant]int // the current function's, each with its place among them
+	constantSteps int
+}
+
+// constant identifies a string, a number, or an operation that the compiler may fold into a number.
+type constant struct {
+	text   string
+	number bool
+	folded ast.Expr
+}
+
+// use counts the steps that the compiler will take to find c, which it seeks in a list.
+func (m *mender) use(c constant, node ast.PositionHolder) {
+	if m.constants[c] == 0 {
+		m.constants[c] = len(m.constants) + 1
+	}
+	if m.constantSteps += m.constants[c]; m.constantSteps > maxConstantSteps {
+		panic(syntaxError{lineOf(node.Line()), "chunk has too many constants"})
+	}
+}
+
+func mayFold(e ast.Expr) bool {
+	switch e.(type) {
+	case *ast.NumberExpr, *ast.ArithmeticOpExpr, *ast.UnaryMinusOpExpr:
+		return true
+	}
+	return false
 }
 
 func at[N ast.PositionHolder](position int, node N) N {
@@ -289,6 +319,13 @@ func (m *mender) expr(e ast.Expr) ast.Expr {
 	switch e := e.(type) {
 	case *ast.NumberExpr:
 		mendNumber(e)
+		m.use(constant{text: e.Value, number: true}, e)
+	case *ast.StringExpr:
+		m.use(constant{text: e.Value}, e)
+	case *ast.IdentExpr:
+		if !slices.Contains(m.locals, e.Value) {
+			m.use(constant{text: e.Value}, e)
+		}
 	case *ast.AttrGetExpr:
 		m.mark(e, m.name(e.Object))
 		e.Object, e.Key = m.expr(e.Object), m.expr(e.Key)
@@ -300,6 +337,7 @@ func (m *mender) expr(e ast.Expr) ast.Expr {
 			e.Func = m.expr(e.Func)
 		} else {
 			m.mark(e, variable{"method", e.Method}, m.name(e.Receiver))
+			m.use(constant{text: e.Method}, e)
 			e.Receiver = m.expr(e.Receiver)
 		}
 		m.exprs(e.Args)
@@ -319,7 +357,9 @@ func (m *mender) expr(e ast.Expr) ast.Expr {
 			return m.operator(e.Operator, e, e.Lhs, e.Rhs)
 		}
 		m.mark(e, m.name(e.Lhs), m.name(e.Rhs))
-		e.Lhs, e.Rhs = m.expr(e.Lhs), m.expr(e.Rhs)
+		if e.Lhs, e.Rhs = m.expr(e.Lhs), m.expr(e.Rhs); mayFold(e.Lhs) && mayFold(e.Rhs) {
+			m.use(constant{folded: e}, e)
+		}
 	case *ast.UnaryMinusOpExpr:
 		if _, ok := e.Expr.(*ast.NumberExpr); !ok {
 			return m.operator("-", e, e.Expr)
@@ -331,10 +371,10 @@ func (m *mender) expr(e ast.Expr) ast.Expr {
 		return m.operator("#", e, e.Expr)
 	case *ast.FunctionExpr:
 		m.closures++
-		own := m.own
-		m.own = len(m.locals)
+		own, constants := m.own, m.constants
+		m.own, m.constants = len(m.locals), map[constant]int{}
 		m.block(e.Stmts, e.ParList.Names...)
-		m.own = own
+		m.own, m.constants = own, constants
 	}
 	return e
 }
@@ -377,6 +417,7 @@ func (m *mender) constructor(e *ast.TableExpr) ast.Expr {
 		}
 		items++
 		index := at(e.Line(), &ast.NumberExpr{Value: strconv.Itoa(items)})
+		m.expr(index)
 		if isMultiple(field.Value) {
 			e.Fields = e.Fields[:i]
 			return callOperator("fill", e.Line(), []ast.Expr{e, index, field.Value})

@@ -5,6 +5,8 @@ import (
 	"crypto/sha1"
 	"encoding/hex"
 	"sync"
+
+	"github.com/cairndb/cairn/commands/lua"
 )
 
 // maxEvaluated is how many scripts that came only through EVAL are kept, as in Redis.
@@ -67,19 +69,52 @@ func (c *Cache) Use(d Digest) *Script {
 	return entry.Script
 }
 
-// Add compiles source, whose digest is d. Unless it is kept, newer scripts may evict it.
-func (c *Cache) Add(d Digest, source []byte, keep bool) (*Script, error) {
+// Draft is a script on its way into a Cache.
+type Draft struct {
+	Digest Digest
+
+	source   []byte
+	compiled bool
+	flags    Flags
+	program  lua.Program
+	err      error
+}
+
+// Prepare compiles source, unless it is cached. Any goroutine may call it, so no
+// other client need wait. Add reports any error.
+func (c *Cache) Prepare(source []byte) Draft {
+	d := Draft{Digest: DigestOf(source), source: source}
+	if c.Find(d.Digest) == nil {
+		d.compile()
+	}
+	return d
+}
+
+func (d *Draft) compile() {
+	var code []byte
+	d.compiled = true
+	if d.flags, code, d.err = parseScript(d.source); d.err != nil {
+		return
+	}
+	if d.program, d.err = lua.Translate(string(code), "@user_script"); d.err != nil {
+		d.err = errorf("Error compiling script (new function): %v", d.err)
+	}
+}
+
+// Add caches a script. Unless it is kept, newer scripts may evict it.
+func (c *Cache) Add(draft Draft, keep bool) (*Script, error) {
+	d := draft.Digest
 	s := c.Find(d)
 	if s == nil {
 		var err error
-		if s, err = c.compile(d, source); err != nil {
+		if s, err = c.load(draft); err != nil {
 			return nil, err
 		}
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.remove(d)
-	entry := cached{Script: s, sourceBytes: int64(len(source))}
+	entry := cached{Script: s, sourceBytes: int64(len(draft.source))}
 	if !keep {
 		if c.evaluated.Len() == maxEvaluated {
 			c.remove(c.evaluated.Front().Value.(Digest))
@@ -92,19 +127,17 @@ func (c *Cache) Add(d Digest, source []byte, keep bool) (*Script, error) {
 	return s, nil
 }
 
-func (c *Cache) compile(d Digest, source []byte) (*Script, error) {
-	flags, code, err := parseScript(source)
-	if err != nil {
-		return nil, err
+func (c *Cache) load(d Draft) (*Script, error) {
+	if !d.compiled { // It has left the cache since Prepare.
+		d.compile()
+	}
+	if d.err != nil {
+		return nil, d.err
 	}
 	if c.runtime == nil {
 		c.runtime = newRuntime(c.options, false)
 	}
-	compiled, err := c.runtime.state.Compile(string(code), "@user_script")
-	if err != nil {
-		return nil, errorf("Error compiling script (new function): %v", err)
-	}
-	return &Script{Name: d.String(), Flags: flags, runtime: c.runtime, code: compiled}, nil
+	return &Script{Name: d.Digest.String(), Flags: d.flags, runtime: c.runtime, code: c.runtime.state.Load(d.program)}, nil
 }
 
 // remove needs mu.

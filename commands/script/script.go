@@ -3,7 +3,7 @@
 // It reaches commands through a Host, and takes no lock on the data.
 //
 // Everything that compiles or runs Lua must be called by one goroutine at a time.
-// Lookups and counts may come from any.
+// Lookups, counts and Cache.Prepare may come from any.
 package script
 
 import (

@@ -25,7 +25,7 @@ func (echoHost) Failed(string, bool)            {}
 
 func run(t testing.TB, cache *Cache, source string, protocol int, args ...[]byte) string {
 	t.Helper()
-	s, err := cache.Add(DigestOf([]byte(source)), []byte(source), false)
+	s, err := cache.Add(cache.Prepare([]byte(source)), false)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -63,7 +63,7 @@ func TestLog(t *testing.T) {
 func TestLoadingAnEvaluatedScriptKeepsIt(t *testing.T) {
 	cache, source := NewCache(Options{}), []byte("return 'kept'")
 	for _, keep := range []bool{false, true} {
-		if _, err := cache.Add(DigestOf(source), source, keep); err != nil {
+		if _, err := cache.Add(cache.Prepare(source), keep); err != nil {
 			t.Fatal(err)
 		}
 	}
