@@ -59,10 +59,15 @@ type failure struct {
 	err  error
 }
 
-// play returns how many replies it compared, and the first failure.
-func play(e episode, redis *resptest.Client) (int, *failure) {
+// play returns how many replies it compared, and the first failure. It connects
+// anew, so that a stray reply in one episode cannot put the next out of step.
+func play(e episode, server *resptest.Process) (int, *failure) {
+	redis, err := resptest.Dial(server.Addr)
+	if err != nil {
+		return 0, &failure{what: "redis", err: err}
+	}
+	defer func() { _ = redis.Close() }()
 	d := &duel{episode: e, redis: redis, db: "0"}
-	var err error
 	if d.cairn, err = cairntest.Start(cairntest.Options{TinyLayout: e.tiny}); err != nil {
 		return 0, &failure{what: "start", err: err}
 	}
@@ -77,7 +82,7 @@ func play(e episode, redis *resptest.Client) (int, *failure) {
 	smallNodes := []string{"CONFIG", "SET", "stream-node-max-entries", "4", "stream-node-max-bytes", "0"}
 	d.ask(smallNodes...)
 	d.tell(smallNodes)
-	d.tell([]string{"HELLO", protocol}, []string{"SELECT", "0"}, []string{"FLUSHALL"}, []string{"FUNCTION", "FLUSH"}, []string{"UNWATCH"})
+	d.tell([]string{"HELLO", protocol}, []string{"FLUSHALL"}, []string{"FUNCTION", "FLUSH"})
 	for ; d.at < len(e.steps) && d.failure == nil; d.at++ {
 		d.step(e.steps[d.at])
 		if len(d.queue) >= batchCommands {

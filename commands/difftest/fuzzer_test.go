@@ -35,7 +35,7 @@ func TestAgainstRedis(t *testing.T) {
 		workers                     sync.WaitGroup
 	)
 	for range runtime.GOMAXPROCS(0) {
-		redis := resptest.StartRedis(t, "--locale-collate", "C").Connect(t)
+		redis := resptest.StartRedis(t, "--locale-collate", "C")
 		workers.Go(func() {
 			for failures.Load() < int64(*maxFailures) && compared.Load() < int64(*total) {
 				i := started.Add(1) - 1
@@ -59,7 +59,7 @@ func TestAgainstRedis(t *testing.T) {
 	t.Logf("compared %d replies in %d episodes, from seed %d", compared.Load(), started.Load(), *firstSeed)
 }
 
-func report(t *testing.T, e episode, f *failure, redis *resptest.Client) {
+func report(t *testing.T, e episode, f *failure, redis *resptest.Process) {
 	e.steps = e.steps[:min(f.at+1, len(e.steps))]
 	e = shrink(e, func(e episode) bool {
 		_, again := play(e, redis)

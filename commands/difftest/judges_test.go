@@ -19,7 +19,7 @@ type judge func(d *duel, args []string, got reply)
 
 // judges holds the commands whose replies Redis leaves open in some way.
 var judges = map[string]judge{
-	"KEYS": unordered,
+	"KEYS": unordered, "FUNCTION": catalogued,
 
 	"HGETALL": listing(2), "HKEYS": listing(1), "HVALS": listing(1), "SMEMBERS": listing(1),
 	"SINTER": unordered, "SUNION": unordered, "SDIFF": unordered,
@@ -112,6 +112,23 @@ func exact(d *duel, args []string, got reply) {
 
 func unordered(d *duel, args []string, got reply) {
 	d.expect(args, func(r []reply) error { return differ(got.Sorted(1), r[0].Sorted(1)) }, args)
+}
+
+// catalogued leaves open the order of libraries, and of the functions in each.
+func catalogued(d *duel, args []string, got reply) {
+	d.expect(args, func(r []reply) error { return differ(sortedRecords(got), sortedRecords(r[0])) }, args)
+}
+
+// sortedRecords sorts every list of aggregates in r.
+func sortedRecords(r reply) reply {
+	r.Items = slices.Clone(r.Items)
+	for i, item := range r.Items {
+		r.Items[i] = sortedRecords(item)
+	}
+	if len(r.Items) > 0 && r.Items[0].IsAggregate() {
+		return r.Sorted(1)
+	}
+	return r
 }
 
 // shape is r without its texts.
