@@ -136,3 +136,7 @@ func TestScriptsWithTooManyConstantsAreRefused(t *testing.T) {
 		}
 	}
 }
+
+func TestFunctionListQuotesAnArgumentOnOneLine(t *testing.T) {
+	newCoreClient(t, newCoreServer(t), nil).expect(`FUNCTION LIST "a\r\nb"`, "ERR Unknown argument a  b")
+}

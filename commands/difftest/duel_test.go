@@ -230,6 +230,7 @@ func (d *duel) flush() {
 	replies, err := d.redis.Pipeline(d.queue)
 	if err != nil {
 		d.failure = &failure{d.at, "redis", errors.Join(err, fmt.Errorf("at %q", d.queue[min(len(replies), len(d.queue)-1)]))}
+		d.startBatch() // The replies are out of step, so nothing may be sent again.
 		return
 	}
 	start := d.batchStart.UnixMilli()

@@ -142,6 +142,8 @@ func fair(args []string) bool {
 		return !within(2, math.MaxInt32+1, math.MaxInt64) && !within(2, math.MinInt64, math.MinInt32-1)
 	case "XADD", "XTRIM", "XCLAIM", "XAUTOCLAIM", "XPENDING", "XREADGROUP", "XIDMPRECORD":
 		return fairOnStreams(args)
+	case "FUNCTION": // Redis quotes LIST's unknown argument as it is, so a CRLF in it ends the error early.
+		return !has(args, "LIST") || !slices.ContainsFunc(args, func(arg string) bool { return strings.Contains(arg, "\r\n") })
 	case "SETRANGE":
 		return !within(2, maxBytes, refusedBytes)
 	case "SETBIT":
