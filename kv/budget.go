@@ -22,7 +22,7 @@ type shares struct {
 
 func (s *Store) shares(total int64) shares {
 	// The program's own pages, the runtime's tables, and what else the heap holds in an idle server.
-	const program, runtimeTables, idleHeap = 14 << 20, 7 << 20, 3 << 20
+	const program, runtimeTables, idleHeap = 17 << 20, 7 << 20, 3 << 20
 	sh := shares{cache: total / 5}
 	if !s.opts.OwnsProcess {
 		sh.hot = total / 2
