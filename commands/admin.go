@@ -23,7 +23,7 @@ var (
 	}})
 	_ = register(Spec{Name: "debug", Arity: -2, Flags: adminFlags | debugOnly,
 		Summary:     "Steer the server from a test. It needs `enable-debug-command`.",
-		Differences: "It has only LOG, SET-ACTIVE-EXPIRE and SLEEP, and Cairn's own CHECKPOINT and EVICT.", Session: debugCommand})
+		Differences: "It has only LOG, SET-ACTIVE-EXPIRE, SLEEP, Cairn's own CHECKPOINT and EVICT, and OBJECT and LISTPACK, which describe Cairn's layout.", Session: debugCommand})
 )
 
 const errDebugClosed = Error(`ERR DEBUG command not allowed. If the enable-debug-command option is set to "local", you can run it from a local connection, ` +
@@ -33,6 +33,8 @@ const errDebugClosed = Error(`ERR DEBUG command not allowed. If the enable-debug
 var debugActions = []Spec{
 	{Name: "checkpoint", Arity: 2, Summary: "Save every change to the store now.", Session: debugCheckpoint},
 	{Name: "evict", Arity: 2, Summary: "Checkpoint, then drop all data from memory.", Session: debugEvict},
+	{Name: "listpack", Arity: 3, Usage: "<key>", Summary: "Log how a packed value is stored.", Session: debugListpack},
+	{Name: "object", Arity: 3, Usage: "<key>", Summary: "Say how a value is stored.", Session: debugObject},
 	{Name: "log", Arity: 3, Usage: "<message>", Summary: "Write a message to the log.", Session: debugLog},
 	{Name: "set-active-expire", Arity: 3, Usage: "(0|1)", Summary: "Pause or resume background expiry.", Session: debugSetActiveExpire},
 	{Name: "sleep", Arity: 3, Usage: "<seconds>", Summary: "Hold up all commands on data for that long.", Session: debugSleep},
@@ -91,8 +93,11 @@ func debugCommand(s *Session, args Args, out *Reply) error {
 	}
 	for _, action := range debugActions {
 		if args.Is(1, action.Name) && action.accepts(len(args)) {
+			start := out.Len()
 			err := action.Session(s, args, out)
-			out.OK()
+			if out.Len() == start {
+				out.OK()
+			}
 			return err
 		}
 	}
@@ -111,6 +116,40 @@ func debugEvict(s *Session, args Args, out *Reply) error {
 		return err
 	}
 	s.server.store.Evict()
+	return nil
+}
+
+// describeKey says how the key in args[2] is stored.
+func describeKey(s *Session, args Args) (description string, packed bool, err error) {
+	s.tx.Declare(args[2])
+	err = s.tx.Run(kv.Read, args, func() error {
+		key := s.tx.Key(args[2])
+		if !key.Exists() {
+			return errNoSuchKey
+		}
+		packed = key.Packed()
+		description = fmt.Sprintf("Value refcount:1 encoding:%s packed:%t bytes:%d", encodingOf(key, args[2]), packed, key.Size())
+		return nil
+	})
+	return description, packed, err
+}
+
+func debugObject(s *Session, args Args, out *Reply) error {
+	description, _, err := describeKey(s, args)
+	out.Status(description)
+	return err
+}
+
+func debugListpack(s *Session, args Args, out *Reply) error {
+	description, packed, err := describeKey(s, args)
+	switch {
+	case err != nil:
+		return err
+	case !packed:
+		return Error("ERR Not a listpack encoded object.")
+	}
+	s.server.Log.Info("DEBUG LISTPACK", "key", excerpt(args[2], maxExcerptBytes), "layout", description)
+	out.Status("Layout written to the log")
 	return nil
 }
 

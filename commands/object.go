@@ -63,21 +63,25 @@ func objectRefcount(_ kv.Key, _ []byte, out *Reply) error {
 }
 
 func objectEncoding(key kv.Key, name []byte, out *Reply) error {
+	out.BulkString(encodingOf(key, name))
+	return nil
+}
+
+func encodingOf(key kv.Key, name []byte) string {
 	switch key.Kind() {
 	case kv.KindString:
-		out.BulkString(stringEncoding(kv.String{Key: key}, name))
+		return stringEncoding(kv.String{Key: key}, name)
 	case kv.KindList:
-		out.BulkString(listEncoding(kv.List{Key: key}))
+		return listEncoding(kv.List{Key: key})
 	case kv.KindSet:
-		out.BulkString(setEncoding(kv.Set{Key: key}))
+		return setEncoding(kv.Set{Key: key})
 	case kv.KindZSet:
-		out.BulkString(zsetEncoding(kv.ZSet{Key: key}))
+		return zsetEncoding(kv.ZSet{Key: key})
 	case kv.KindStream:
-		out.BulkString("stream")
+		return "stream"
 	default:
-		out.BulkString(hashEncoding(kv.Hash{Key: key}))
+		return hashEncoding(kv.Hash{Key: key})
 	}
-	return nil
 }
 
 func stringEncoding(s kv.String, name []byte) string {

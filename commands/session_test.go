@@ -189,6 +189,12 @@ func TestDebug(t *testing.T) {
 	if c.expect("GET k", "v"); srv.store.Stats().DiskReads == reads {
 		t.Error("an evicted key was not read from disk")
 	}
+	c.expect("DEBUG OBJECT k", "Value refcount:1 encoding:embstr packed:true bytes:34")
+	c.expect("DEBUG OBJECT none", "ERR no such key")
+	c.expect("HSET h f v", "1")
+	c.expect("DEBUG LISTPACK h", "Layout written to the log")
+	c.expect("SETBIT long 1000000 1", "0")
+	c.expect("DEBUG LISTPACK long", "ERR Not a listpack encoded object.")
 	c.expect("DEBUG SLEEP", `ERR unknown subcommand or wrong number of arguments for 'SLEEP'. Try DEBUG HELP.`)
 	c.expect("DEBUG HELP", "DEBUG <subcommand>.*EVICT.*")
 }
