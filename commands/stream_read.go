@@ -183,10 +183,11 @@ type groupRead struct {
 	after  kv.StreamID // of the history that is asked for; the greatest id stands for new entries
 	claims bool
 
-	claimed  []kv.Pending // as they were
-	from, to int          // the ranks of the new entries
-	reread   int          // how many entries of the history
-	job      kv.Job
+	claimed   []kv.Pending  // as they were
+	from, to  int           // the ranks of the new entries
+	reread    int           // how many entries of the history
+	rereadIDs []kv.StreamID // those entries, if a later read may change the history before the reply
+	job       kv.Job
 	// claimableAt is when a pending entry will next have been idle for long enough, or 0.
 	claimableAt int64
 }
@@ -334,7 +335,10 @@ func (r *groupRead) reply(out *Reply) {
 		return
 	}
 	out.Array(r.len())
-	if r.isHistory() {
+	for _, id := range r.rereadIDs {
+		replyPendingEntry(out, r.s, id)
+	}
+	if r.isHistory() && r.rereadIDs == nil {
 		list := r.history()
 		for i := range r.reread {
 			replyPendingEntry(out, r.s, list.At(i).ID)
@@ -378,6 +382,11 @@ func readGroups(tx *kv.Tx, o *readOptions, reads []groupRead) {
 				r.g, _ = r.s.Group(r.g.Name)
 			}
 			round[i].plan(tx, o)
+			if r := &round[i]; r.isHistory() && done+len(round) < len(reads) {
+				for list := r.history(); len(r.rereadIDs) < r.reread; {
+					r.rereadIDs = append(r.rereadIDs, list.At(len(r.rereadIDs)).ID)
+				}
+			}
 		}
 		for i := range round {
 			round[i].load()
