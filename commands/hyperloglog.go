@@ -12,7 +12,7 @@ import (
 
 var (
 	_ = register(Spec{Name: "pfadd", Arity: -2, Keys: keyAt(1), Flags: Write | DenyOOM | Fast, ACL: aclHyperLogLog,
-		Summary:     "Add elements to a HyperLogLog.",
+		Summary: "Add elements to a HyperLogLog.",
 		Differences: "A string longer than any HyperLogLog can be (32 KB) is always reported as corrupt. So is a sparse one that " +
 			"ends halfway through an opcode, where Redis reads past the end.", RunWith: pfadd})
 	_ = register(Spec{Name: "pfcount", Arity: -2, Keys: keyRange(1, -1, 1), Flags: ReadOnly, ACL: aclHyperLogLog,
