@@ -88,19 +88,3 @@ func (s *Store) writeFormat() error {
 	_ = journal.SyncDir(files, files.PathDir(s.opts.Dir))
 	return journal.SyncDir(files, s.opts.Dir)
 }
-
-// watchDisk refuses growth while the free space could not take the journal and a checkpoint.
-func (s *Store) watchDisk() {
-	usage, err := s.opts.FS.GetDiskUsage(s.opts.Dir)
-	if err != nil {
-		return
-	}
-	reserve := 2*segmentBytes + min(s.meter.limit.Load(), 1<<30)
-	full := usage.AvailBytes < uint64(reserve)
-	switch was := s.diskFull.Swap(full); {
-	case full && !was:
-		s.opts.Logger.Error("the disk is nearly full: refusing writes that add data", "free_bytes", usage.AvailBytes, "reserve_bytes", reserve)
-	case was && !full:
-		s.opts.Logger.Info("the disk has room again: accepting writes")
-	}
-}
