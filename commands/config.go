@@ -51,15 +51,39 @@ func configSet(s *Session, args Args, out *Reply) error {
 	for pair := range slices.Chunk(args[2:], 2) {
 		pairs = append(pairs, settings.Pair{Name: string(pair[0]), Value: string(pair[1])})
 	}
-
-	srv := s.server
-	srv.configMu.Lock()
-	defer srv.configMu.Unlock()
-	before := s.settings.Values()
 	if err := s.settings.Set(pairs...); err != nil {
 		return Error("ERR " + err.Error())
 	}
-	after := s.settings.Values()
+	out.OK()
+	return nil
+}
+
+// A settingsHook puts into effect what CONFIG SET has changed, as a settings.Watcher does.
+type settingsHook func(srv *Server, before, after *settings.Values) error
+
+var settingsHooks []settingsHook
+
+func onSettingsChange(hook settingsHook) struct{} {
+	settingsHooks = append(settingsHooks, hook)
+	return struct{}{}
+}
+
+// rewriteHooks add, to the copy of the settings that CONFIG REWRITE saves, what the server keeps elsewhere.
+var rewriteHooks []func(*Server, *settings.Values)
+
+func onRewrite(hook func(*Server, *settings.Values)) struct{} {
+	rewriteHooks = append(rewriteHooks, hook)
+	return struct{}{}
+}
+
+// watchSettings has CONFIG SET take effect on this server.
+func (srv *Server) watchSettings() {
+	for _, hook := range settingsHooks {
+		srv.settings.Watch(func(before, after *settings.Values) error { return hook(srv, before, after) })
+	}
+}
+
+var _ = onSettingsChange(func(srv *Server, before, after *settings.Values) error {
 	if after.MaxMemory != before.MaxMemory {
 		srv.store.SetMemory(after.MaxMemory)
 	}
@@ -67,9 +91,8 @@ func configSet(s *Session, args Args, out *Reply) error {
 		srv.store.SetSync(after.AppendFsync)
 	}
 	srv.tracking.applyLimits(after)
-	out.OK()
 	return nil
-}
+})
 
 func configResetStat(s *Session, _ Args, out *Reply) error {
 	s.server.stats.reset(s.server.store.Stats())

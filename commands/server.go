@@ -58,8 +58,6 @@ type Server struct {
 	monitors  monitors
 	slowlog   slowlog
 
-	configMu sync.Mutex // keeps the store's settings in step with the registry
-
 	sessionsMu sync.Mutex
 	sessions   map[int64]*Session
 
@@ -82,6 +80,7 @@ func NewServer(store *kv.Store, registry *settings.Registry) *Server {
 	}
 	srv.blocking.ready = map[*keyQueue]struct{}{}
 	srv.scripting.init(srv)
+	srv.watchSettings()
 	store.SetObserver(&observer{server: srv})
 	return srv
 }

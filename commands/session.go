@@ -2,6 +2,7 @@ package commands
 
 import (
 	"errors"
+	"net"
 	"net/netip"
 	"slices"
 	"sync"
@@ -26,6 +27,9 @@ type Link interface {
 	HungUp() bool
 	// Addrs returns the client's address and the server's.
 	Addrs() (remote, local string)
+	// Socket returns the connection itself, inside TLS if it has that, or nil if there is none. While the session's
+	// replies are muted, one other goroutine may write a stream to it and set its write deadline. Close interrupts that.
+	Socket() net.Conn
 }
 
 // Session is one client's state. One goroutine at a time may use it.

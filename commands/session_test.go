@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"net"
 	"regexp"
 	"strconv"
 	"strings"
@@ -54,6 +55,7 @@ func (l *fakeLink) Send(replies []byte) error {
 	return l.failure
 }
 func (l *fakeLink) Close()                        { l.closed = true }
+func (l *fakeLink) Socket() net.Conn              { return nil }
 func (l *fakeLink) Wake()                         {}
 func (l *fakeLink) HungUp() bool                  { return false }
 func (l *fakeLink) Addrs() (remote, local string) { return l.remote, "127.0.0.1:6379" }

@@ -7,6 +7,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"net"
 	"runtime/debug"
 	"slices"
 	"strings"
@@ -194,7 +195,11 @@ func (l *link) Send(replies []byte) error {
 	return nil
 }
 
-func (l *link) Close()                        {}
+func (l *link) Close() {}
+
+// Socket implements commands.Link.
+func (l *link) Socket() net.Conn { return nil }
+
 func (l *link) Wake()                         {}
 func (l *link) HungUp() bool                  { return false }
 func (l *link) Addrs() (remote, local string) { return "in-process:1", "in-process:2" }

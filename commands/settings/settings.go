@@ -9,6 +9,7 @@ import (
 	"math"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 
 	"github.com/cairndb/cairn/compat/conf"
@@ -44,6 +45,7 @@ type Values struct {
 	StreamIDMPMaxSize      int64
 	EnableDebugCommand     Access
 	PprofAddr              string
+	TLSCluster             bool // MIGRATE uses TLS
 
 	inert [inertCount]int64
 }
@@ -59,12 +61,43 @@ const (
 )
 
 // Registry holds the current settings. It is safe for concurrent use.
-type Registry struct{ current atomic.Pointer[Values] }
+type Registry struct {
+	current atomic.Pointer[Values]
+
+	setMu    sync.Mutex
+	watchers []Watcher
+}
+
+// A Watcher puts into effect what Set has just changed. If it fails, Set restores
+// the old values and calls every watcher again. A *SetError is passed on as it is.
+type Watcher func(before, after *Values) error
+
+// Watch has every later Set call w. Calls come one at a time.
+func (r *Registry) Watch(w Watcher) {
+	r.setMu.Lock()
+	defer r.setMu.Unlock()
+	r.watchers = append(r.watchers, w)
+}
+
+// Update changes settings for a command that puts them into effect itself, so it calls
+// no watcher. edit gets a shallow copy, and may run more than once.
+func (r *Registry) Update(edit func(*Values)) {
+	for {
+		old := r.Values()
+		values := *old
+		if edit(&values); r.current.CompareAndSwap(old, &values) {
+			return
+		}
+	}
+}
 
 // New returns the default settings.
 func New() *Registry {
 	values := new(Values)
 	for _, s := range table {
+		if s.Change == FileOnly {
+			continue
+		}
 		if err := s.value.set(values, s.Default); err != nil {
 			panic(fmt.Sprintf("the default of %s: %v", s.Name, err))
 		}
@@ -96,8 +129,9 @@ func Load(args ...string) (*Registry, error) {
 	values := r.Values()
 	values.File = file
 	var problems []error
+	seen := map[*Setting]bool{}
 	for _, d := range directives {
-		if err := apply(values, d); err != nil {
+		if err := apply(values, d, seen); err != nil {
 			problems = append(problems, d.Errorf("%w", err))
 		}
 	}
@@ -107,18 +141,24 @@ func Load(args ...string) (*Registry, error) {
 	return r, nil
 }
 
-func apply(values *Values, d conf.Directive) error {
+func apply(values *Values, d conf.Directive, seen map[*Setting]bool) error {
 	s := find(d.Name)
+	first := !seen[s]
+	seen[s] = true
 	switch {
 	case s == nil:
 		return errors.New("this version of Cairn has no such setting")
+	case s.value.addLine != nil:
+		return s.value.addLine(values, d.Args, first)
 	case len(d.Args) > 1 && slices.ContainsFunc(d.Args[1:], func(arg string) bool { return strings.HasPrefix(arg, "#") }):
 		return errors.New("a comment must be on a line of its own")
 	case len(d.Args) != 1 && !s.list:
 		return fmt.Errorf("takes one value, but has %d", len(d.Args))
 	}
 	text := strings.Join(d.Args, " ")
-	if err := s.value.set(values, text); err != nil {
+	if err := s.value.set(values, text); err != nil && s.Secret {
+		return err
+	} else if err != nil {
 		return fmt.Errorf("cannot be %q: %w", text, err)
 	}
 	return nil
@@ -135,6 +175,9 @@ func (r *Registry) All() []Pair {
 	values := r.Values()
 	var pairs []Pair
 	for _, s := range table {
+		if s.Change == FileOnly {
+			continue
+		}
 		text := s.value.get(values)
 		pairs = append(pairs, Pair{s.Name, text})
 		if s.Alias != "" {
@@ -151,7 +194,7 @@ func (r *Registry) Set(pairs ...Pair) error {
 	for _, pair := range pairs {
 		name := strings.ToLower(pair.Name)
 		switch s := find(name); {
-		case s == nil:
+		case s == nil || s.Change == FileOnly:
 			return &SetError{Name: pair.Name}
 		case s.Change == Protected:
 			return &SetError{pair.Name, "can't set protected config"}
@@ -162,18 +205,52 @@ func (r *Registry) Set(pairs ...Pair) error {
 		}
 		seen[name] = true
 	}
+	r.setMu.Lock()
+	defer r.setMu.Unlock()
+	before, after, err := r.publish(pairs)
+	if err != nil {
+		return err
+	}
+	for _, watch := range r.watchers {
+		if err := watch(before, after); err != nil {
+			r.undo(pairs, before, after)
+			if _, worded := errors.AsType[*SetError](err); worded {
+				return err
+			}
+			return &SetError{strings.ToLower(pairs[0].Name), err.Error()}
+		}
+	}
+	return nil
+}
+
+func (r *Registry) publish(pairs []Pair) (before, after *Values, _ error) {
 	for {
 		old := r.Values()
 		values := *old
 		for _, pair := range pairs {
 			name := strings.ToLower(pair.Name)
 			if err := find(name).value.set(&values, pair.Value); err != nil {
-				return &SetError{name, err.Error()}
+				return nil, nil, &SetError{name, err.Error()}
 			}
 		}
 		if r.current.CompareAndSwap(old, &values) {
-			return nil
+			return old, &values, nil
 		}
+	}
+}
+
+// undo goes back to values that were in effect, so nothing in it can be refused.
+func (r *Registry) undo(pairs []Pair, before, after *Values) {
+	if !r.current.CompareAndSwap(after, before) { // An Update came between, and must stay.
+		r.Update(func(v *Values) {
+			for _, pair := range pairs {
+				value := find(strings.ToLower(pair.Name)).value
+				_ = value.set(v, value.get(before))
+			}
+		})
+	}
+	for _, watch := range r.watchers {
+		_ = watch(after, r.Values())
 	}
 }
 

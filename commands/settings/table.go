@@ -3,6 +3,7 @@ package settings
 import (
 	"math"
 	"slices"
+	"strings"
 
 	"github.com/cairndb/cairn/kv"
 )
@@ -13,9 +14,11 @@ type Setting struct {
 	Default     string
 	Change      Change
 	Inert       bool // accepted and reported, with no effect
+	Secret      bool // its value stays out of logs, errors, MONITOR and SLOWLOG
 	Doc         string
+	Section     string // its heading in the reference page
 
-	list bool // takes several values
+	list bool // takes several values on a line, which its accessor gets joined by spaces
 	// repeatable lets CONFIG SET give an AtStart setting its present value, for tools that set back all that they have read.
 	repeatable bool
 	value      accessor
@@ -29,6 +32,7 @@ const (
 	Anytime   Change = iota // by CONFIG SET too
 	AtStart                 // by the file or the command line
 	Protected               // as AtStart, because a client could do harm with it
+	FileOnly                // by the file or the command line; CONFIG GET and CONFIG SET do not know it
 )
 
 // Table describes every setting.
@@ -43,7 +47,27 @@ func find(name string) *Setting {
 	return nil
 }
 
-var table = slices.Concat(effective, inert)
+// IsSecret reports whether the value of the named setting must not be shown.
+func IsSecret(name string) bool {
+	s := find(strings.ToLower(name))
+	return s != nil && s.Secret
+}
+
+var table []Setting
+
+// add joins settings to the table, under a heading of the reference page.
+func add(section string, settings ...Setting) struct{} {
+	for _, s := range settings {
+		if find(s.Name) != nil {
+			panic("two settings are named " + s.Name)
+		}
+		s.Section = section
+		table = append(table, s)
+	}
+	return struct{}{}
+}
+
+var _, _ = add("General", effective...), add("", inert...)
 
 var effective = []Setting{
 	{
@@ -80,7 +104,7 @@ var effective = []Setting{
 			"A crash of the process alone loses nothing under any of them.",
 	},
 	{
-		Name:  "requirepass",
+		Name: "requirepass", Secret: true,
 		value: text(func(v *Values) *string { return &v.RequirePass }),
 		Doc:   "The password that clients must give to AUTH or HELLO. Empty means none.",
 	},

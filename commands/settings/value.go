@@ -23,6 +23,14 @@ import (
 type accessor struct {
 	get func(*Values) string
 	set func(*Values, string) error
+
+	// A directive whose lines add up, or whose words may hold spaces, has these two as well.
+	// A FileOnly one needs no others.
+
+	// addLine takes one line of the file in place of set. The first one replaces the default.
+	addLine func(v *Values, words []string, first bool) error
+	// lines returns the words of each line that CONFIG REWRITE writes, without the name.
+	lines func(*Values) [][]string
 }
 
 func typed[T any](field func(*Values) *T, format func(T) string, parse func(string) (T, error)) accessor {

@@ -272,3 +272,6 @@ func (c *conn) stopBy(writeDeadline time.Time) {
 func (c *conn) Addrs() (remote, local string) {
 	return c.socket.RemoteAddr().String(), c.socket.LocalAddr().String()
 }
+
+// Socket implements commands.Link.
+func (c *conn) Socket() net.Conn { return c.socket }
