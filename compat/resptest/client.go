@@ -5,8 +5,9 @@ import (
 	"fmt"
 	"net"
 	"slices"
-	"strconv"
 	"strings"
+
+	"github.com/cairndb/cairn/compat/remote"
 )
 
 // Doer runs commands on some server. An error reply is a Value; the error is
@@ -17,12 +18,7 @@ type Doer interface {
 
 // AppendCommand appends a command in RESP to dst.
 func AppendCommand[T string | []byte](dst []byte, args ...T) []byte {
-	dst = append(strconv.AppendInt(append(dst, '*'), int64(len(args)), 10), "\r\n"...)
-	for _, arg := range args {
-		dst = append(strconv.AppendInt(append(dst, '$'), int64(len(arg)), 10), "\r\n"...)
-		dst = append(append(dst, arg...), "\r\n"...)
-	}
-	return dst
+	return remote.AppendCommand(dst, args...)
 }
 
 // Client is one connection. Conn and Reader are there for raw traffic.
