@@ -131,7 +131,7 @@ func pfadd(conf *settings.Values, tx *kv.Tx, args Args, out *Reply) error {
 // pfcountMode lets PFCOUNT of one key save its estimate in the sketch, where GET shows it.
 func pfcountMode(args Args) kv.Mode {
 	if len(args) == 2 {
-		return kv.Write
+		return kv.Write | kv.Optional
 	}
 	return kv.Read
 }
@@ -150,8 +150,9 @@ func pfcount(tx *kv.Tx, args Args, out *Reply) error {
 		if estimate, err = sketch.Estimate(); err != nil {
 			return errCorruptSketch
 		}
-		header := sketch.Header(estimate)
-		s.WriteAt(header[:], 0)
+		if header := sketch.Header(estimate); !tx.ReadOnly() {
+			s.WriteAt(header[:], 0)
+		}
 	}
 	out.Int(int64(estimate))
 	return nil

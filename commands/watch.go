@@ -83,7 +83,12 @@ func (s *Session) expireWatched() error {
 		}
 		tx.Select(key.db)
 		tx.Declare(key.name)
-		if err := tx.Run(kv.Read, nil, func() error { tx.Key(key.name); return nil }); err != nil {
+		if err := tx.Run(kv.Read, nil, func() error {
+			if !tx.Key(key.name).Exists() { // It may be only hidden, which no observer hears of.
+				s.watchBroken.Store(true)
+			}
+			return nil
+		}); err != nil {
 			return err
 		}
 	}

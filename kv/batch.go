@@ -33,6 +33,9 @@ func (tx *Tx) runNested(mode Mode, command [][]byte, body func() error) (err err
 			}
 		}
 	}
+	if tx.refuses(mode) {
+		return ErrReadOnly
+	}
 	// A batch that has begun to write, or was let in to grow the data, is let finish.
 	if mode&Grow != 0 && tx.mode&Grow == 0 && tx.batch.Empty() && tx.store.diskFull.Load() {
 		return ErrDiskFull

@@ -12,6 +12,8 @@ var (
 	ErrWrongType = errors.New("WRONGTYPE Operation against a key holding the wrong kind of value")
 	// ErrDiskFull refuses a command before it has changed anything.
 	ErrDiskFull = errors.New("OOM command not allowed when the disk is full")
+	// ErrReadOnly is Redis's reply to a write on a replica.
+	ErrReadOnly = errors.New("READONLY You can't write against a read only replica.") //nolint:staticcheck // Redis's words.
 	// ErrDirLocked means that the data folder is in use.
 	ErrDirLocked = errors.New("another process holds its lock")
 

@@ -9,15 +9,15 @@ import (
 // Hash is a key as a hash. A packed one keeps Redis's order: the fields that have a deadline by that,
 // and then the others as they were inserted.
 //
-// Lapsed fields are removed when the key is opened, so no method meets one.
+// Lapsed fields are removed or hidden when the key is opened, so no method shows one.
 type Hash struct{ Key }
 
 // Len is the number of fields.
-func (h Hash) Len() int { return h.r.length(mainTree) }
+func (h Hash) Len() int { return h.r.length(mainTree) - h.r.hiddenFields }
 
 // Get returns a field's value.
 func (h Hash) Get(field []byte) ([]byte, bool) {
-	stored, ok := h.r.member(field)
+	stored, ok := h.field(field)
 	if !ok {
 		return nil, false
 	}
@@ -137,17 +137,25 @@ func (h Hash) Delete(fields ...[]byte) int {
 // All yields the fields and their values.
 func (h Hash) All() iter.Seq2[[]byte, []byte] {
 	return func(yield func(field, value []byte) bool) {
-		h.r.walkMembers(func(field, stored []byte) bool { return yield(field, fieldValue(stored)) })
+		h.r.walkMembers(func(field, stored []byte) bool { return h.hidden(stored) || yield(field, fieldValue(stored)) })
 	}
 }
 
-// At returns the field at a rank in All's order.
+// At returns a different field for each rank. Unless some are hidden, that is in All's order.
 func (h Hash) At(rank int) (field, value []byte) {
 	key, stored := h.r.rowAt(mainTree, rank)
+	for h.hidden(stored) {
+		rank = h.standIn(rank, h.r.memberName(key), stored)
+		key, stored = h.r.rowAt(mainTree, rank)
+	}
 	return h.r.memberName(key), fieldValue(stored)
 }
 
 // Scan visits about count fields from a cursor on, or all of a Packed hash, and returns the next cursor.
 func (h Hash) Scan(cursor uint64, count int, visit func(field, value []byte)) uint64 {
-	return h.r.scanMembers(cursor, count, func(field, stored []byte) { visit(field, fieldValue(stored)) })
+	return h.r.scanMembers(cursor, count, func(field, stored []byte) {
+		if !h.hidden(stored) {
+			visit(field, fieldValue(stored))
+		}
+	})
 }

@@ -16,7 +16,7 @@ func (h Hash) Expiring() bool { return h.r.e.is(codec.FieldDeadlines) }
 
 // FieldDeadline returns a field's deadline, or NoDeadline, and whether the field exists.
 func (h Hash) FieldDeadline(field []byte) (ms int64, exists bool) {
-	stored, ok := h.r.member(field)
+	stored, ok := h.field(field)
 	if ok {
 		ms, _ = codec.SplitFieldValue(stored)
 	}

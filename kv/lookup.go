@@ -25,6 +25,5 @@ func (tx *Tx) ChangeOf(db int, name []byte) (change Change, changed bool) {
 func (tx *Tx) SetTouch(touch bool) { tx.noTouch = !touch }
 
 // HoldExpiry keeps the data as it is, or ends that. Meanwhile no key is Due, and a
-// transaction that does not write sees a lapsed key as missing without deleting it.
-// The lapsed fields of a hash that it opens are still removed.
+// transaction that does not write sees a lapsed key or field as missing without deleting it.
 func (s *Store) HoldExpiry(hold bool) { s.expiryHeld.Store(hold) }

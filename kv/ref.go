@@ -19,6 +19,8 @@ type ref struct {
 	obj   *object // locked, or a view; nil until needed
 	// private is set if e is in no stripe: the key is scratch, or a frozen copy.
 	private bool
+	// hiddenFields is how many lapsed fields a hash has that could not be removed.
+	hiddenFields int
 
 	before            Kind // when it was opened
 	changed, replaced bool
@@ -66,16 +68,17 @@ func (r *ref) read() *entry {
 
 // expire deletes the key if its deadline has passed, and otherwise its lapsed fields.
 func (r *ref) expire() {
-	if r.e.deadline == 0 || r.e.deadline >= r.tx.Now() {
+	switch whole, hides := r.e.deadline != 0 && r.e.deadline < r.tx.Now(), r.tx.hidesLapsed(); {
+	case whole && hides:
+		r.hide()
+	case hides:
+		Hash{Key{r}}.hideLapsedFields()
+	case whole:
+		r.tx.store.expiredKeys.Add(1)
+		r.lapse([][]byte{[]byte("DEL"), r.name}, nil, r.clear)
+	default:
 		Hash{Key{r}}.expireFields()
-		return
 	}
-	if r.tx.mode&Write == 0 && r.tx.store.expiryHeld.Load() {
-		r.e, r.private = missing, true
-		return
-	}
-	r.tx.store.expiredKeys.Add(1)
-	r.lapse([][]byte{[]byte("DEL"), r.name}, nil, r.clear)
 }
 
 // lapse makes a change that is time's and not the command's, and journals it at once as command.

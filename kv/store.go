@@ -91,6 +91,7 @@ type Store struct {
 	policy     atomic.Int32
 	diskFull   atomic.Bool
 	expiryHeld atomic.Bool
+	replica    atomic.Bool // changed with the gate held alone
 	stopped    atomic.Bool
 	long       reservations
 

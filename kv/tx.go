@@ -29,6 +29,8 @@ const (
 	Write Mode = 1 // may change data
 	Grow  Mode = 2 // with Write: is refused when the disk is full
 	Alone Mode = 4 // excludes all other commands, and may use keys that it did not declare
+	// Optional, with Write, lets a command run on a replica, where it must heed Tx.ReadOnly.
+	Optional Mode = 8
 )
 
 // Tx runs one session's commands, one at a time.
@@ -234,14 +236,16 @@ func (tx *Tx) Journal(args ...[]byte) {
 }
 
 // Run locks the declared keys and runs body. If that changed anything, it journals command, or what
-// Journal was given. It returns body's error, ErrDiskFull, a *StorageError or the sink's error.
+// Journal was given. It returns body's error, ErrDiskFull, ErrReadOnly, a *StorageError or the sink's error.
 func (tx *Tx) Run(mode Mode, command [][]byte, body func() error) (err error) {
 	if tx.batching {
 		return tx.runNested(mode, command, body)
 	}
 	tx.mode, tx.command = mode, command
 	defer tx.end(&err)
-	tx.begin()
+	if tx.begin(); tx.refuses(mode) {
+		return ErrReadOnly
+	}
 	if mode&Write != 0 && len(tx.refs) > 1 {
 		tx.openAll()
 	}
