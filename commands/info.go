@@ -149,7 +149,7 @@ func infoMemory(srv *Server, r *infoReport) {
 }
 
 func infoPersistence(srv *Server, r *infoReport) {
-	r.number("loading", 0)
+	infoLoading(srv, r)
 	r.number("async_loading", 0)
 	r.number("rdb_changes_since_last_save", srv.stats.traffic().changes)
 	r.number("rdb_bgsave_in_progress", 0)

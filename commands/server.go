@@ -57,6 +57,7 @@ type Server struct {
 	pauses    pauses
 	monitors  monitors
 	slowlog   slowlog
+	load      atomic.Pointer[Load]
 
 	sessionsMu sync.Mutex
 	sessions   map[int64]*Session

@@ -20,6 +20,10 @@ import (
 // Values is the settings at one moment. It is never changed once published.
 type Values struct {
 	File string // the redis.conf that was read, if any
+	// given has the settings that the file or the command line named.
+	given map[*Setting]bool
+
+	Persistence
 
 	Dir                    string
 	Bind                   []string
@@ -130,6 +134,7 @@ func Load(args ...string) (*Registry, error) {
 	values.File = file
 	var problems []error
 	seen := map[*Setting]bool{}
+	values.given = seen
 	for _, d := range directives {
 		if err := apply(values, d, seen); err != nil {
 			problems = append(problems, d.Errorf("%w", err))
@@ -166,6 +171,9 @@ func apply(values *Values, d conf.Directive, seen map[*Setting]bool) error {
 
 // Values returns the current settings, which the caller must not change.
 func (r *Registry) Values() *Values { return r.current.Load() }
+
+// Given reports whether the file or the command line named a setting.
+func (v *Values) Given(name string) bool { return v.given[find(name)] }
 
 // Pair is a setting's name and its value as text.
 type Pair struct{ Name, Value string }

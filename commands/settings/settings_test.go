@@ -33,14 +33,14 @@ func TestCommandLineOverridesFile(t *testing.T) {
 }
 
 func TestEveryBadDirectiveIsNamed(t *testing.T) {
-	_, err := load(t, "prot 1\nport 1 # why\nport\nport x\nmaxmemory 1mb\nappendonly no\nsave 60 1\ndir \"\"", "--databases", "0")
+	_, err := load(t, "prot 1\nport 1 # why\nport\nport x\nmaxmemory 1mb\nappendonly off\nsave 60\ndir \"\"", "--databases", "0")
 	want := `redis.conf:1: "prot": this version of Cairn has no such setting
 redis.conf:2: "port": a comment must be on a line of its own
 redis.conf:3: "port": takes one value, but has 0
 redis.conf:4: "port": cannot be "x": argument couldn't be parsed into an integer
 redis.conf:5: "maxmemory": cannot be "1mb": argument must be at least 32mb, or 0 for the default
-redis.conf:6: "appendonly": cannot be "no": Cairn always keeps a journal, so appendonly must be yes; 'appendfsync no' is the cheapest mode
-redis.conf:7: "save": cannot be "60 1": Cairn keeps its data on disk and takes no RDB snapshots, so save must be empty
+redis.conf:6: "appendonly": cannot be "off": argument must be 'yes' or 'no'
+redis.conf:7: "save": takes pairs of seconds and changes, as in "save 3600 1 300 100", or "" for none
 redis.conf:8: "dir": cannot be "": argument must be a path
 command line: "databases": cannot be "0": argument must be between 1 and 65536 inclusive`
 	if err == nil || err.Error() != want {

@@ -202,16 +202,6 @@ var effective = []Setting{
 		Doc:   "Only `no`: Cairn stays in the foreground.",
 	},
 	{
-		Name: "appendonly", Default: "yes",
-		value: only("yes", "Cairn always keeps a journal, so appendonly must be yes; 'appendfsync no' is the cheapest mode"),
-		Doc:   "Only `yes`: every write goes to the journal.",
-	},
-	{
-		Name: "save", list: true,
-		value: only("", "Cairn keeps its data on disk and takes no RDB snapshots, so save must be empty"),
-		Doc:   "Only empty: the data is on disk already, and no RDB snapshots are taken.",
-	},
-	{
 		Name: "maxmemory-policy", Default: "noeviction",
 		value: only("noeviction", "Cairn never deletes keys to free memory, so maxmemory-policy must be noeviction"),
 		Doc:   "Only `noeviction`: no key is deleted to free memory.",
