@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/cairndb/cairn/commands/acl"
 )
 
 const clientFlags = NoScript | Loading | Stale
@@ -210,6 +212,10 @@ func (s *Session) describe() string {
 	if p.lastCommand != nil {
 		last = p.lastCommand.fullName
 	}
+	user := "(superuser)"
+	if p.user != nil {
+		user = p.user.Name
+	}
 	flags := strings.Join(shownLabels([]labelled{
 		{"O", p.monitoring}, {"P", s.subscribed.Load()}, {"x", p.queued >= 0}, {"b", s.isBlocked() || s.paused.Load()},
 		{"t", t.on}, {"R", t.brokenRedirect}, {"B", t.broadcast}, {"d", s.watchBroken.Load()}, {"e", p.noEvict}, {"T", p.noTouch},
@@ -218,7 +224,7 @@ func (s *Session) describe() string {
 		"multi-mem=%d omem=%d cmd=%s user=%s redir=%d resp=%d lib-name=%s lib-ver=%s tot-net-in=%d tot-net-out=%d tot-cmds=%d\n",
 		s.id, s.remoteAddr, s.localAddr, p.name, age/time.Second, (age-p.activeAfter)/time.Second, cmp.Or(flags, "N"), p.db,
 		p.topics[plainChannel], p.topics[channelPattern], p.topics[shardChannel], p.queued, p.watched,
-		p.queuedBytes, s.outbox.size(), last, defaultUser, t.shownRedirect(), p.protocol, p.libName, p.libVersion,
+		p.queuedBytes, s.outbox.size(), last, user, t.shownRedirect(), p.protocol, p.libName, p.libVersion,
 		p.inputBytes, p.outputBytes, p.commandsRun)
 }
 
@@ -228,10 +234,12 @@ type clientFilter struct {
 	remoteAddr, localAddr []byte
 	kind                  string
 	skip                  *Session
+	user                  *acl.User
 }
 
 func (f clientFilter) matches(s *Session) bool {
 	return s != f.skip && (f.kind == "" || f.kind == s.clientType()) && (f.id == 0 || f.id == s.id) &&
+		(f.user == nil || f.user == s.readProfile().user) &&
 		(f.remoteAddr == nil || string(f.remoteAddr) == s.remoteAddr) &&
 		(f.localAddr == nil || string(f.localAddr) == s.localAddr) &&
 		int64(time.Since(s.created)/time.Second) >= f.minAgeSeconds
@@ -266,7 +274,7 @@ func parseClientFilter(s *Session, args Args) (f clientFilter, err error) {
 		case args.Is(i, "laddr"):
 			f.localAddr = append([]byte{}, args[value]...)
 		case args.Is(i, "user"):
-			if string(args[value]) != defaultUser {
+			if f.user = s.server.access.users.Find(string(args[value])); f.user == nil {
 				return f, Error(fmt.Sprintf("ERR No such user '%s'", wholeExcerpt(args[value])))
 			}
 		case args.Is(i, "skipme") && args.Is(value, "yes"):
@@ -287,19 +295,9 @@ func clientKill(s *Session, args Args, out *Reply) error {
 	}
 	var killed int64
 	for _, other := range s.server.listSessions() {
-		switch {
-		case !filter.matches(other):
-			continue
-		case other == s:
-			s.closing = true
-		case other.link == nil:
-			continue // An in-process session has no connection to close.
-		default:
-			other.gone.Store(true)
-			other.link.Close()
-			s.server.forget(other)
+		if filter.matches(other) && s.disconnect(other) {
+			killed++
 		}
-		killed++
 	}
 	switch {
 	case len(args) > 3:
@@ -310,4 +308,19 @@ func clientKill(s *Session, args Args, out *Reply) error {
 		out.OK()
 	}
 	return nil
+}
+
+// disconnect closes a session's connection, if it has one: at once, or after the reply if it is s itself.
+func (s *Session) disconnect(other *Session) bool {
+	switch {
+	case other == s:
+		s.closing = true
+	case other.link == nil:
+		return false
+	default:
+		other.gone.Store(true)
+		other.link.Close()
+		s.server.forget(other)
+	}
+	return true
 }

@@ -54,6 +54,7 @@ func configSet(s *Session, args Args, out *Reply) error {
 	if err := s.settings.Set(pairs...); err != nil {
 		return Error("ERR " + err.Error())
 	}
+	s.server.followRequirePass()
 	out.OK()
 	return nil
 }
@@ -97,6 +98,7 @@ var _ = onSettingsChange(func(srv *Server, before, after *settings.Values) error
 func configResetStat(s *Session, _ Args, out *Reply) error {
 	s.server.stats.reset(s.server.store.Stats())
 	s.server.scripting.cache.ResetStats()
+	s.server.access.log.ResetCounts()
 	out.OK()
 	return nil
 }

@@ -1,9 +1,9 @@
 package commands
 
 import (
-	"crypto/sha256"
-	"crypto/subtle"
 	"fmt"
+
+	"github.com/cairndb/cairn/commands/acl"
 )
 
 const handshakeFlags = NoScript | Loading | Stale | Fast | NoAuth | AllowBusy
@@ -14,7 +14,7 @@ var (
 	_ = register(Spec{Name: "echo", Arity: 2, Flags: Loading | Stale | Fast | keyless, ACL: aclConnection,
 		Summary: "Answer with the given message.", Session: echo})
 	_ = register(Spec{Name: "auth", Arity: -2, Flags: handshakeFlags, ACL: aclConnection,
-		Summary: "Give the password.", Differences: "The only user is `default`.", Session: auth})
+		Summary: "Log in, as `default` or as another user.", Session: auth})
 	_ = register(Spec{Name: "hello", Arity: -1, Flags: handshakeFlags, ACL: aclConnection,
 		Summary: "Choose the protocol version, and describe the server.", Differences: "The list of modules is empty.", Session: hello})
 	_ = register(Spec{Name: "quit", Arity: -1, Flags: handshakeFlags | unqueued, ACL: aclConnection,
@@ -22,9 +22,6 @@ var (
 	_ = register(Spec{Name: "reset", Arity: 1, Flags: handshakeFlags | unqueued, ACL: aclConnection,
 		Summary: "Return the connection to the state in which it began.", Session: resetCommand})
 )
-
-// defaultUser is the user that requirepass sets the password of.
-const defaultUser = "default"
 
 func ping(s *Session, args Args, out *Reply) error {
 	if len(args) <= 2 && s.inSubscribeMode() {
@@ -44,32 +41,19 @@ func ping(s *Session, args Args, out *Reply) error {
 func echo(s *Session, args Args, _ *Reply) error { return s.echoBulk(args[1]) }
 
 func auth(s *Session, args Args, out *Reply) error {
-	user := []byte(defaultUser)
+	user := []byte(acl.DefaultName)
 	switch {
 	case len(args) > 3:
 		return errSyntax
 	case len(args) == 3:
 		user = args[1]
-	case s.settings.Values().RequirePass == "":
+	case s.server.access.users.Default.Rules().NoPass():
 		return Error("ERR AUTH <password> called without any password configured for the default user. Are you sure your configuration is correct?")
 	}
 	if err := s.authenticate(user, args[len(args)-1]); err != nil {
 		return err
 	}
 	out.OK()
-	return nil
-}
-
-// authenticate leaves the session as it was if it fails.
-func (s *Session) authenticate(user, password []byte) error {
-	required := s.settings.Values().RequirePass
-	// Comparing digests takes the same time whatever the password's length.
-	given, wanted := sha256.Sum256(password), sha256.Sum256([]byte(required))
-	if string(user) != defaultUser || required != "" && subtle.ConstantTimeCompare(given[:], wanted[:]) != 1 {
-		s.server.stats.failedAuths.Add(1)
-		return Error("WRONGPASS invalid username-password pair or user is disabled.")
-	}
-	s.authenticated = true
 	return nil
 }
 
@@ -149,7 +133,7 @@ func resetCommand(s *Session, _ Args, out *Reply) error {
 	s.release()
 	s.tx.Select(0)
 	s.setName("")
-	s.authenticated = s.settings.Values().RequirePass == ""
+	s.logOut()
 	s.setProtocol(2)
 	out.Status("RESET")
 	return nil

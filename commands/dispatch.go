@@ -183,6 +183,11 @@ func (s *Session) runHandler() error {
 
 func (s *Session) handle() (err error) {
 	c, args := s.running, s.args
+	if c.Guard != nil {
+		if err = c.Guard(s, args); err != nil {
+			return err
+		}
+	}
 	s.handling(c, args)
 	if c.Run != nil {
 		err = c.Run(s.tx, args, s.reply)

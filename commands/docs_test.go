@@ -16,7 +16,7 @@ var rewriteDocs = flag.Bool("rewrite", false, "write the generated pages under d
 const (
 	rewriteCommand = "go test ./commands -run TestDocs -rewrite"
 	// redisCommandsFile is Redis's COMMAND LIST, sorted and in lower case.
-	redisCommandsFile = "testdata/redis-commands.txt"
+	redisCommandsFile = "acl/redis-commands.txt"
 )
 
 func TestDocs(t *testing.T) {

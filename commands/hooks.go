@@ -10,6 +10,9 @@ import "github.com/cairndb/cairn/kv"
 
 // admitNow has the last word on a client's well-formed command, before it is run or queued.
 func (s *Session) admitNow(c *command, args Args) error {
+	if err := s.permit(c, args); err != nil {
+		return err
+	}
 	if err := s.admitListener(c); err != nil {
 		return err
 	}

@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/cairndb/cairn/commands/acl"
 	"github.com/cairndb/cairn/commands/settings"
 )
 
@@ -202,7 +203,11 @@ func infoStats(srv *Server, r *infoReport) {
 	r.number("total_error_replies", errorReplies)
 	r.number("client_query_buffer_limit_disconnections", srv.stats.oversizedRequests.Load())
 	r.number("client_output_buffer_limit_disconnections", srv.stats.outputLimitCloses.Load())
-	r.number("acl_access_denied_auth", srv.stats.failedAuths.Load())
+	r.number("acl_access_denied_auth", srv.access.log.Count(acl.DeniedAuth))
+	r.number("acl_access_denied_cmd", srv.access.log.Count(acl.DeniedCommand))
+	r.number("acl_access_denied_key", srv.access.log.Count(acl.DeniedKey))
+	r.number("acl_access_denied_channel", srv.access.log.Count(acl.DeniedChannel))
+	r.number("acl_access_denied_tls_cert", srv.access.log.Count(acl.DeniedCertificate))
 }
 
 func infoReplication(srv *Server, r *infoReport) {

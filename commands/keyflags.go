@@ -3,6 +3,8 @@ package commands
 import (
 	"slices"
 	"strings"
+
+	"github.com/cairndb/cairn/commands/acl"
 )
 
 // keyUses says what commands do to their keys, in Redis's words. Where there are two
@@ -47,13 +49,36 @@ func (c *command) keyFlags(nth int) []string {
 
 // keyFlagsFor is keyFlags for one call.
 func (c *command) keyFlagsFor(args Args, nth int) []string {
-	switch {
-	case c.fullName == "set" && !parsedSetOptions(args).get:
-		return []string{"OW", "update"}
-	case c.fullName == "bitfield" && !bitfieldWrites(args):
-		return []string{"RO", "access"}
-	case c.fullName == "delex" && !slices.ContainsFunc([]string{"ifeq", "ifne", "ifdeq", "ifdne"}, func(test string) bool { return args.Is(2, test) }):
-		return []string{"RM", "delete"}
+	if flags := c.variableKeyFlags(args); flags != nil {
+		return flags
 	}
 	return c.keyFlags(nth)
+}
+
+var overwritesKey, readsValue, removesKey = []string{"OW", "update"}, []string{"RO", "access"}, []string{"RM", "delete"}
+
+// variableKeyFlags returns the flags of a command's one key if its arguments narrow them, or else nil.
+func (c *command) variableKeyFlags(args Args) []string {
+	switch {
+	case c.fullName == "set" && !parsedSetOptions(args).get:
+		return overwritesKey
+	case c.fullName == "bitfield" && !bitfieldWrites(args):
+		return readsValue
+	case c.fullName == "delex" && !slices.ContainsFunc([]string{"ifeq", "ifne", "ifdeq", "ifdne"}, func(test string) bool { return args.Is(2, test) }):
+		return removesKey
+	}
+	return nil
+}
+
+// accessOf returns the permission that a key with these flags needs.
+func accessOf(flags []string) (access acl.Access) {
+	for _, flag := range flags {
+		switch flag {
+		case "access":
+			access |= acl.Read
+		case "insert", "update", "delete":
+			access |= acl.Write
+		}
+	}
+	return access
 }

@@ -86,25 +86,3 @@ func appendQuoted(dst, text []byte) []byte {
 	}
 	return append(dst, '"')
 }
-
-// redacted returns a command without its user names and passwords.
-func redacted(c *command, args Args) Args {
-	var secret func(i int) bool
-	switch c.fullName {
-	case "auth":
-		secret = func(int) bool { return true }
-	case "hello":
-		secret = func(i int) bool { return args.Is(i-1, "auth") || i > 2 && args.Is(i-2, "auth") }
-	case "config|set":
-		secret = func(i int) bool { return args.Is(i-1, "requirepass") || args.Is(i-1, "masterauth") }
-	default:
-		return args
-	}
-	shown := slices.Clone(args)
-	for i := 1; i < len(args); i++ {
-		if secret(i) {
-			shown[i] = []byte("(redacted)")
-		}
-	}
-	return shown
-}

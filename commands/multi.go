@@ -130,7 +130,12 @@ func (s *Session) runQueued(out *Reply) error {
 	out.Array(len(m.commands))
 	rest := m.args.args
 	for _, c := range m.commands {
-		if err := s.call(c.command, rest[:c.arguments:c.arguments], out); err != nil {
+		args := rest[:c.arguments:c.arguments]
+		err := s.permitQueued(c.command, args)
+		if err == nil {
+			err = s.call(c.command, args, out)
+		}
+		if err != nil {
 			_ = s.logStorageError(c.command, err)
 			s.writeError(errorText(err))
 		}

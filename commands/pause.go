@@ -109,7 +109,7 @@ func (s *Session) sitOut(c *command, args Args) error {
 		s.muted = true
 		return errHungUp
 	}
-	return nil
+	return s.permit(c, args)
 }
 
 func clientPause(s *Session, args Args, out *Reply) error {

@@ -115,6 +115,9 @@ func (kind topicKind) subscribe(s *Session, args Args, out *Reply) error {
 		}
 		s.confirm(out, kind, "subscribe", append([]byte{}, name...))
 	}
+	if !s.wouldPermit(s.running, args) { // Whoever changed the rules just now may not have seen these topics.
+		s.closing = true
+	}
 	s.showListening()
 	return nil
 }

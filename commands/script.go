@@ -246,6 +246,11 @@ func (h *scriptHost) admit(args Args) (*command, error) {
 		return c, Error("ERR Wrong number of args calling Redis command from script")
 	case c.Flags&NoScript != 0:
 		return c, Error("ERR This Redis command is not allowed from script")
+	}
+	if err := h.session.permitScripted(c, args); err != nil {
+		return c, err
+	}
+	switch {
 	case h.readOnly && c.mayReplicate():
 		return c, Error("ERR Write commands are not allowed from read-only scripts.")
 	case c.Flags&Write != 0 && !h.wrote:
@@ -260,13 +265,14 @@ func (h *scriptHost) admit(args Args) (*command, error) {
 }
 
 func (h *scriptHost) Permits(args [][]byte) (bool, error) {
-	switch c, err := resolveCommand(args); {
+	c, err := resolveCommand(args)
+	switch {
 	case err != nil:
 		return false, Error("ERR Invalid command passed to redis.acl_check_cmd()")
 	case !c.accepts(len(args)):
 		return false, Error("ERR Wrong number of args for redis.acl_check_cmd()")
 	}
-	return true, nil // The one user may run every command.
+	return h.session.wouldPermit(c, args), nil
 }
 
 func (h *scriptHost) Failed(message string, counted bool) {

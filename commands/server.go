@@ -58,6 +58,7 @@ type Server struct {
 	monitors  monitors
 	slowlog   slowlog
 	load      atomic.Pointer[Load]
+	access    access
 
 	sessionsMu sync.Mutex
 	sessions   map[int64]*Session
@@ -81,6 +82,7 @@ func NewServer(store *kv.Store, registry *settings.Registry) *Server {
 	}
 	srv.blocking.ready = map[*keyQueue]struct{}{}
 	srv.scripting.init(srv)
+	srv.access.init(registry.Values().RequirePass)
 	srv.watchSettings()
 	store.SetObserver(&observer{server: srv})
 	return srv
@@ -110,14 +112,15 @@ func (srv *Server) Connect(link Link) (*Session, error) {
 	srv.sessionsMu.Lock()
 	defer srv.sessionsMu.Unlock()
 	var refusal error
+	guest := s.user.Rules()
 	switch {
 	case int64(len(srv.sessions)) >= srv.maxClients():
 		refusal = errMaxClients
-	case conf.ProtectedMode && conf.RequirePass == "" && !s.isLocal():
+	case conf.ProtectedMode && guest.NoPass() && !s.isLocal():
 		refusal = errProtectedMode
 	default:
-		// Both checks use one view of the settings, so a password set meanwhile lets no stranger in.
-		s.authenticated = conf.RequirePass == ""
+		// Both checks use one view of the rules, so a password set meanwhile lets no stranger in.
+		s.authenticated = letsAnyoneIn(guest)
 		srv.remember(s)
 		return s, nil
 	}
@@ -132,7 +135,7 @@ func (srv *Server) maxClients() int64 {
 func (srv *Server) newSession(link Link) *Session {
 	s := &Session{server: srv, settings: srv.settings, link: link, id: srv.lastID.Add(1), created: time.Now()}
 	s.stats = &srv.stats.shards[s.id%statShards]
-	s.authenticated = srv.settings.Values().RequirePass == ""
+	s.logOut()
 	s.profile.protocol = s.out.Protocol()
 	s.profile.queued = -1
 	s.body = s.runHandler

@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/cairndb/cairn/commands/acl"
 	"github.com/cairndb/cairn/commands/settings"
 	"github.com/cairndb/cairn/compat/resp"
 	"github.com/cairndb/cairn/kv"
@@ -45,6 +46,8 @@ type Session struct {
 	remoteAddr, localAddr string
 	created               time.Time
 
+	user          *acl.User // nil in replay, which may do anything
+	judgedKeys    []int     // memory for judge
 	authenticated bool
 	closing       bool
 	lastCommand   *command
@@ -98,6 +101,7 @@ type invocation struct {
 // clientProfile is what other sessions can see of a session. It is brought up
 // to date once for each batch of replies, not for each command.
 type clientProfile struct {
+	user                                 *acl.User
 	name, libName, libVersion            string
 	db, protocol                         int
 	queued, watched                      int // queued is -1 outside MULTI
@@ -269,10 +273,6 @@ func (s *Session) echoBulk(arg []byte) error {
 		}
 	})
 	return err
-}
-
-func (s *Session) needsAuth() bool {
-	return !s.authenticated && s.settings.Values().RequirePass != ""
 }
 
 // isLocal reports whether the client is in this process or on the loopback interface.

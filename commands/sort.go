@@ -2,6 +2,7 @@ package commands
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"math"
 
@@ -12,10 +13,10 @@ import (
 var (
 	_ = register(Spec{Name: "sort", Arity: -2, Keys: keys(keyAt(1), keyFunc(sortStoreKey)), Flags: Write | DenyOOM, ACL: sortACL,
 		Summary:     "Sort a list, set or sorted set, and return or store the result.",
-		Differences: sortDifferences, ModeFor: sortMode, AloneIf: sortReadsOtherKeys, Run: sortCommand})
+		Differences: sortDifferences, ModeFor: sortMode, AloneIf: sortReadsOtherKeys, Guard: guardSort, Run: sortCommand})
 	_ = register(Spec{Name: "sort_ro", Arity: -2, Keys: keys(keyAt(1), keyFunc(sortPatternKeys)), Flags: ReadOnly, ACL: sortACL,
 		Summary:     "Return a list, set or sorted set in sorted order.",
-		Differences: sortDifferences, AloneIf: sortReadsOtherKeys, Run: sortRO})
+		Differences: sortDifferences, AloneIf: sortReadsOtherKeys, Guard: guardSort, Run: sortRO})
 )
 
 const (
@@ -125,7 +126,8 @@ type sortQuery struct {
 	unsorted      bool // a BY pattern names no key
 	by            sortPattern
 	offset, count int64
-	store         int // the position of the key, or 0
+	store         int    // the position of the key, or 0
+	firstLookup   string // BY or GET, whichever first may read another key
 }
 
 func sortCommand(tx *kv.Tx, args Args, out *Reply) error { return runSort(tx, args, out, false, false) }
@@ -162,9 +164,13 @@ func parseSort(args Args, readOnly bool, gets []sortPattern) (q sortQuery, _ []s
 			i++
 			q.by = parseSortPattern(args[i])
 			q.unsorted = q.unsorted || !q.by.namesKey
+			if q.by.namesKey {
+				q.firstLookup = cmp.Or(q.firstLookup, "BY")
+			}
 		case args.Is(i, "get") && left >= 1:
 			i++
 			gets = append(gets, parseSortPattern(args[i]))
+			q.firstLookup = cmp.Or(q.firstLookup, "GET")
 		default:
 			return q, nil, errSyntax
 		}

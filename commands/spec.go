@@ -34,6 +34,8 @@ type Spec struct {
 	ModeFor func(args Args) kv.Mode
 	// AloneIf gives the Alone flag to some calls only.
 	AloneIf func(args Args) bool
+	// Guard may refuse a call on grounds that only the session knows, just ahead of Run or RunWith.
+	Guard func(s *Session, args Args) error
 
 	// Run handles a command inside a transaction that holds its keys.
 	Run func(tx *kv.Tx, args Args, out *Reply) error

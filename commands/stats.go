@@ -47,9 +47,9 @@ type statShard struct {
 type serverStats struct {
 	shards [statShards]statShard
 
-	connections, refusedConnections, oversizedRequests, failedAuths atomic.Int64
-	outputLimitCloses                                               atomic.Int64
-	keysExpiredEarlier, fieldsExpiredEarlier                        atomic.Int64
+	connections, refusedConnections, oversizedRequests atomic.Int64
+	outputLimitCloses                                  atomic.Int64
+	keysExpiredEarlier, fieldsExpiredEarlier           atomic.Int64
 
 	errorsMu sync.Mutex
 	errors   map[string]int64 // by error code
@@ -103,7 +103,7 @@ func (s *serverStats) reset(store kv.Stats) {
 			zeroCounters(&c.calls, &c.nanos, &c.rejected, &c.failed)
 		}
 	}
-	zeroCounters(&s.connections, &s.refusedConnections, &s.oversizedRequests, &s.failedAuths, &s.outputLimitCloses)
+	zeroCounters(&s.connections, &s.refusedConnections, &s.oversizedRequests, &s.outputLimitCloses)
 	s.keysExpiredEarlier.Store(store.ExpiredKeys)
 	s.fieldsExpiredEarlier.Store(store.ExpiredFields)
 	s.errorsMu.Lock()

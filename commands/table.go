@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/cairndb/cairn/commands/acl"
 	"github.com/cairndb/cairn/kv"
 )
 
@@ -16,6 +17,7 @@ type command struct {
 	mode        kv.Mode
 	subcommands []*command
 	events      eventRule
+	keyAccess   [2]acl.Access                // to its first key and to the others, unless variableKeyFlags knows better
 	readsKey    func(args Args, at int) bool // whether that key counts as a hit or a miss; nil: none does
 }
 

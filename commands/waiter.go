@@ -52,6 +52,7 @@ type waiter struct {
 	mu       sync.Mutex
 	waiting  atomic.Bool // changes under mu
 	places   []place
+	refused  bool // the user has lost the permission meanwhile
 	deadline time.Time
 	timer    *time.Timer
 	reminder *time.Timer // for wait.retryAt
@@ -148,6 +149,10 @@ func (s *Session) retry(q *keyQueue, c claim, seen *sighting, ready []*keyQueue)
 		case s.link.HungUp():
 			return errHungUp
 		}
+		if err := s.permit(w.command, s.args); err != nil {
+			w.refused = true
+			return err
+		}
 		return s.handle()
 	}
 	began := time.Since(s.created)
@@ -185,7 +190,10 @@ func (s *Session) endWait(err error) bool {
 	if !w.deadline.IsZero() {
 		w.timer.Stop()
 	}
-	if stats := &s.stats.commands[w.command.id]; err != errHungUp {
+	if stats := &s.stats.commands[w.command.id]; w.refused {
+		w.refused = false
+		stats.rejected.Add(1)
+	} else if err != errHungUp {
 		stats.calls.Add(1)
 		if err != nil && err != errTimedOut {
 			stats.failed.Add(1)

@@ -48,6 +48,7 @@ type Values struct {
 	StreamIDMPDuration     int64
 	StreamIDMPMaxSize      int64
 	EnableDebugCommand     Access
+	ACL                    ACL
 	PprofAddr              string
 	TLSCluster             bool // MIGRATE uses TLS
 
@@ -153,6 +154,9 @@ func apply(values *Values, d conf.Directive, seen map[*Setting]bool) error {
 	switch {
 	case s == nil:
 		return errors.New("this version of Cairn has no such setting")
+	case s.value.addDirective != nil:
+		s.value.addDirective(values, d)
+		return nil
 	case s.value.addLine != nil:
 		return s.value.addLine(values, d.Args, first)
 	case len(d.Args) > 1 && slices.ContainsFunc(d.Args[1:], func(arg string) bool { return strings.HasPrefix(arg, "#") }):

@@ -106,12 +106,12 @@ var effective = []Setting{
 	{
 		Name: "requirepass", Secret: true,
 		value: text(func(v *Values) *string { return &v.RequirePass }),
-		Doc:   "The password that clients must give to AUTH or HELLO. Empty means none.",
+		Doc:   "The password of the [user](security.md) `default`, which clients must give to AUTH or HELLO. Empty means none.",
 	},
 	{
 		Name: "protected-mode", Default: "yes",
 		value: yesNo(func(v *Values) *bool { return &v.ProtectedMode }),
-		Doc:   "While there is no password, serve only clients on the loopback interface.",
+		Doc:   "While the user `default` needs no password, serve only clients on the loopback interface.",
 	},
 	{
 		Name: "maxclients", Default: "10000",

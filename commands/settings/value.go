@@ -29,6 +29,8 @@ type accessor struct {
 
 	// addLine takes one line of the file in place of set. The first one replaces the default.
 	addLine func(v *Values, words []string, first bool) error
+	// addDirective is addLine for a directive that is checked later, and so must keep its origin.
+	addDirective func(*Values, conf.Directive)
 	// lines returns the words of each line that CONFIG REWRITE writes, without the name.
 	lines func(*Values) [][]string
 }

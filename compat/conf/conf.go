@@ -12,9 +12,6 @@ import (
 	"strconv"
 	"strings"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
-
 	"github.com/cairndb/cairn/compat/words"
 )
 
@@ -30,20 +27,15 @@ func (d Directive) Errorf(format string, args ...any) error {
 	return fmt.Errorf("%s: %q: %w", d.Origin, d.Name, fmt.Errorf(format, args...))
 }
 
-var lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
-
 // Parse reads the text of a redis.conf. The name is for error messages.
 func Parse(name string, data []byte) ([]Directive, error) {
-	data, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	lines, err := Lines(name, data)
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", name, err)
+		return nil, err
 	}
 	var directives []Directive
-	for i, line := range strings.Split(lineEnds.Replace(string(data)), "\n") {
+	for i, line := range lines {
 		origin := name + ":" + strconv.Itoa(i+1)
-		if strings.Contains(line, "\x00") {
-			return nil, fmt.Errorf("%s: the line holds a NUL byte; save the file as UTF-8 text", origin)
-		}
 		if strings.HasPrefix(strings.TrimSpace(line), "#") {
 			continue
 		}

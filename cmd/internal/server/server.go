@@ -61,6 +61,10 @@ func Run(ctx context.Context, config Config) error {
 	conf, log := config.Settings.Values(), config.Log
 	log.Info("starting", "version", commands.Version, "dir", conf.Dir, "maxmemory", fmt.Sprintf("%dmb", conf.MaxMemory>>20))
 
+	users, err := commands.ReadUsers(conf)
+	if err != nil {
+		return err
+	}
 	began := time.Now()
 	store, err := kv.Open(kv.Options{
 		Dir: conf.Dir, Databases: int(conf.Databases), MemoryBytes: conf.MaxMemory,
@@ -71,6 +75,7 @@ func Run(ctx context.Context, config Config) error {
 	}
 	engine := commands.NewServer(store, config.Settings)
 	engine.Log = log
+	engine.SetUsers(users)
 	if err := engine.Recover(); err != nil {
 		store.Abandon() // A checkpoint now would mark the rest of the journal as applied.
 		return &StoreError{"recover", conf.Dir, err}

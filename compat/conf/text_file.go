@@ -1,0 +1,53 @@
+package conf
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/google/renameio/v2"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+var lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
+
+// Lines returns the lines of a text file, whichever system saved it. The name is for error messages.
+func Lines(name string, data []byte) ([]string, error) {
+	data, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", name, err)
+	}
+	lines := strings.Split(lineEnds.Replace(string(data)), "\n")
+	for i, line := range lines {
+		if strings.Contains(line, "\x00") {
+			return nil, fmt.Errorf("%s:%d: the line holds a NUL byte; save the file as UTF-8 text", name, i+1)
+		}
+	}
+	return lines, nil
+}
+
+// WriteFile replaces a file, or the one that a link points to, in one durable step. Only its owner can read the new one.
+func WriteFile(path string, data []byte) error {
+	if target, err := filepath.EvalSymlinks(path); err == nil {
+		path = target
+	}
+	dir, err := os.Open(filepath.Dir(path))
+	if err != nil {
+		return err
+	}
+	defer func() { _ = dir.Close() }() // It was only read.
+	file, err := renameio.NewPendingFile(path, renameio.WithTempDir(dir.Name()), renameio.WithStaticPermissions(0o600))
+	if err != nil {
+		return err
+	}
+	defer func() { _ = file.Cleanup() }() // It has work only after a failure, which is returned.
+	if _, err := file.Write(data); err != nil {
+		return err
+	}
+	if err := file.CloseAtomicallyReplace(); err != nil {
+		return err
+	}
+	return dir.Sync()
+}
