@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"crypto/rand"
 	"encoding/hex"
-	"fmt"
 	"log/slog"
 	"maps"
 	"math"
@@ -14,7 +13,6 @@ import (
 	"time"
 
 	"github.com/cairndb/cairn/commands/settings"
-	"github.com/cairndb/cairn/compat/resp"
 	"github.com/cairndb/cairn/kv"
 )
 
@@ -180,30 +178,4 @@ func (srv *Server) listSessions() []*Session {
 	srv.sessionsMu.Lock()
 	defer srv.sessionsMu.Unlock()
 	return slices.SortedFunc(maps.Values(srv.sessions), func(a, b *Session) int { return cmp.Compare(a.id, b.id) })
-}
-
-// Recover replays the journal past the store's last checkpoint. Call it once,
-// before the first session.
-//
-// Every journaled command succeeded once, so any error, from the store or from
-// a command that this version does not know, stops the replay.
-func (srv *Server) Recover() error {
-	s := &Session{server: srv, settings: srv.settings.Unlimited(), tx: srv.store.NewReplayTx(), authenticated: true}
-	s.body = s.runHandler
-	if err := srv.scripting.restoreLibraries(s.tx.Functions()); err != nil {
-		return err
-	}
-	return srv.store.Recover(func(commands []byte) error {
-		return resp.EachCommand(commands, func(args [][]byte) error {
-			c, err := s.admit(args)
-			if err == nil {
-				err = s.execute(c, args, &s.out)
-			}
-			s.out.Truncate(0)
-			if err != nil {
-				return fmt.Errorf("replaying %q: %w", excerpt(args[0], maxExcerptBytes), err)
-			}
-			return nil
-		})
-	})
 }

@@ -317,6 +317,8 @@ func (s replySink) Backlog() int {
 	return s.out.Len() - s.replyStart
 }
 
+func (s replySink) Abort() { s.link.Close() }
+
 func (s replySink) Drain() error {
 	if s.muted {
 		s.out.Truncate(s.replyStart)

@@ -112,6 +112,15 @@ func (w *watches) touch(db int, name []byte) {
 	}
 }
 
+// touchAll breaks every watch.
+func (w *watches) touchAll() {
+	w.each(func(q *keyQueue) {
+		for _, c := range q.claims {
+			c.session.watchBroken.Store(true)
+		}
+	})
+}
+
 // touchExisting breaks the watches, in two databases, on the names that exist in either.
 func (w *watches) touchExisting(tx *kv.Tx, a, b int) {
 	var names []string

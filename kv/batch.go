@@ -72,7 +72,9 @@ func (tx *Tx) resetNested() {
 // commitBatch journals what the Batch's commands have changed.
 func (tx *Tx) commitBatch() {
 	tx.batching = false
-	if !tx.batch.Empty() {
+	if tx.relayDue {
+		tx.relayDue, tx.mustFlush = false, tx.appendRelayed()
+	} else if !tx.batch.Empty() {
 		tx.mustFlush = tx.store.journal.Append(tx.batch.DB(), &tx.batch)
 	}
 	tx.journaled() // Even with no change, its messages must go out before its locks do.

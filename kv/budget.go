@@ -45,7 +45,29 @@ type budget struct {
 	shares    shares
 	cache     *pebble.Cache
 	unreserve func()
+	borrowers int
 	cycles    uint64 // of the collector, when the heap was last looked at
+}
+
+func (s *Store) openBudget() {
+	s.budget.cache = pebble.NewCache(s.shares(s.opts.MemoryBytes).cache)
+	s.SetMemory(s.opts.MemoryBytes)
+}
+
+// Lend takes about half of the hot tier's memory for a staged store, until giveBack is called.
+// It must not be called inside Run.
+func (s *Store) Lend() (bytes int64, giveBack func()) {
+	const least = 8 << 20
+	b := &s.budget
+	borrow := func(n int) {
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		b.borrowers += n
+		s.applyBudget()
+	}
+	borrow(1)
+	s.makeRoom(0)
+	return max(s.shares(b.total.Load()).hot/2, least), sync.OnceFunc(func() { borrow(-1) })
 }
 
 // SetMemory changes the budget. The block cache cannot grow past its size at the start.
@@ -54,7 +76,16 @@ func (s *Store) SetMemory(bytes int64) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.total.Store(bytes)
-	b.shares = s.shares(bytes)
+	s.applyBudget()
+}
+
+// applyBudget needs the budget's lock.
+func (s *Store) applyBudget() {
+	b := &s.budget
+	bytes := b.total.Load()
+	if b.shares = s.shares(bytes); b.borrowers > 0 {
+		b.shares.hot, b.shares.cache = b.shares.hot/2, b.shares.cache*3/4
+	}
 	if b.unreserve != nil {
 		b.unreserve()
 	}

@@ -86,8 +86,9 @@ type checkpoint struct {
 // saver takes the checkpoints, one at a time.
 type saver struct {
 	mu       sync.Mutex
-	unsaved  *checkpoint // cut, but not yet committed
-	manifest []byte      // of the last cut
+	unsaved  *checkpoint  // cut, but not yet committed
+	manifest []byte       // of the last cut
+	offset   atomic.Int64 // of the last that committed
 
 	wake      chan struct{}
 	requested atomic.Bool
@@ -251,8 +252,7 @@ func (s *Store) save() error {
 		o.mu.Unlock()
 	}
 	s.meter.hot.Add(-s.meter.retained.Swap(0))
-	if err := s.journal.Trim(c.offset); err != nil {
-		s.opts.Logger.Warn("cannot remove an old journal segment", "error", err)
-	}
+	s.saver.offset.Store(c.offset)
+	s.trimJournal()
 	return nil
 }

@@ -39,6 +39,12 @@ func (c *dueCursor) rewind(first map[uint32]int64) {
 	}
 }
 
+func (c *dueCursor) restart() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.next = nil
+}
+
 // Due returns up to about limit keys that are due, in memory or on disk, and whether there are more.
 // Opening them in a transaction expires what has lapsed. It must not be called inside Run.
 func (s *Store) Due(limit int) (due []DueKey, more bool, err error) {
@@ -90,6 +96,8 @@ func (s *Store) dueOnDisk(now int64, limit int, due *[]DueKey) {
 	if c.next == nil || now < c.restartedMs || now > c.restartedMs+dueRestartMs && c.caughtUp {
 		c.next, c.restartedMs = map[uint32][]byte{}, now
 	}
+	s.filesMu.RLock()
+	defer s.filesMu.RUnlock()
 	budget := scanBudget{count: limit}
 	defer func() { c.caughtUp = !budget.spent() }()
 	for db, space := range s.keyspaces() {

@@ -30,6 +30,8 @@ func (h *harness) fillZSet(name string, n int) {
 // slowClient is a sink that is always full, and that does something else on each drain.
 type slowClient struct{ meanwhile func() error }
 
+func (slowClient) Abort() {}
+
 func (c slowClient) Backlog() int { return 1 << 30 }
 func (c slowClient) Drain() error { return c.meanwhile() }
 
@@ -131,7 +133,7 @@ func (h *harness) imageDuring(caught func(*codec.Manifest) bool, body func(tx *T
 		}
 		s.saver.unsaved = s.cut()
 		h.must(s.save())
-		if m, err := s.readManifest(); err == nil && image == nil && caught(m) {
+		if m, err := readManifest(s.db); err == nil && image == nil && caught(m) {
 			image = h.fs.CrashClone(vfs.CrashCloneCfg{})
 		}
 		s.saver.progress.fire()

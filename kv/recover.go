@@ -1,11 +1,13 @@
 package kv
 
 import (
+	"cmp"
 	"crypto/rand"
-	"errors"
 	"fmt"
 	mathrand "math/rand/v2"
 	"slices"
+
+	"github.com/cockroachdb/pebble/v2"
 
 	"github.com/cairndb/cairn/codec"
 	"github.com/cairndb/cairn/kv/journal"
@@ -13,14 +15,13 @@ import (
 
 const segmentBytes = 32 << 20
 
-// loadManifest takes up the state of the last checkpoint, or makes a new store's first one.
+// loadManifest takes up the state of the last checkpoint, or of a new store.
 func (s *Store) loadManifest() error {
-	m, err := s.readManifest()
+	m, err := readManifest(s.db)
 	if err != nil {
 		return err
 	}
-	created := m == nil
-	if created {
+	if m == nil {
 		if segments, err := journal.Segments(s.opts.FS, s.path(journalDir)); err != nil {
 			return err
 		} else if len(segments) > 0 {
@@ -33,6 +34,7 @@ func (s *Store) loadManifest() error {
 	s.history, s.memberSeed, s.nextSpace = m.History, m.Seed, m.NextSpace
 	s.nextObject.Store(m.NextObject)
 	s.functions.Store(&m.Functions)
+	s.opts.Databases = cmp.Or(s.opts.Databases, len(m.Databases), 16)
 	s.loadKeyspaces(m.Databases)
 	for _, name := range m.Unpublished {
 		s.deleteObject(name)
@@ -40,29 +42,27 @@ func (s *Store) loadManifest() error {
 	for i := range m.Trims {
 		s.addTrim(&m.Trims[i])
 	}
+	s.saver.offset.Store(m.Offset)
+	s.meter.cutOffset.Store(m.Offset)
+	if len(m.Databases) == s.Databases() {
+		s.saver.manifest = codec.AppendManifest(nil, m)
+	}
+	return s.journal.Reset(s.path(journalDir), s.salt(), m.Offset, m.Selected)
+}
+
+func (s *Store) salt() uint32 { return codec.Checksum(0, s.history[:]) }
+
+func (s *Store) newJournal() *journal.Journal {
 	size := int64(segmentBytes)
 	if s.opts.TinyLayout {
 		size = 1 << 10
 	}
-	s.journal = journal.New(journal.Options{
-		FS: s.opts.FS, Dir: s.path(journalDir), Salt: codec.Checksum(0, m.History[:]),
-		SegmentBytes: size, Clock: s.opts.Clock, Fatal: s.fatal,
-	})
-	s.journal.Replayed(m.Offset, m.Selected)
-	s.meter.cutOffset.Store(m.Offset)
-	if !created {
-		s.saver.manifest = codec.AppendManifest(nil, m)
-	}
-	// The journal must never name a database that the stored table lacks.
-	if len(m.Databases) < s.Databases() {
-		return s.Checkpoint()
-	}
-	return nil
+	return journal.New(journal.Options{FS: s.opts.FS, SegmentBytes: size, Clock: s.opts.Clock, Fatal: s.fatal})
 }
 
-func (s *Store) readManifest() (m *codec.Manifest, err error) {
+func readManifest(tables pebble.Reader) (m *codec.Manifest, err error) {
 	err = attempt(func() {
-		disk{s.db}.get(codec.ManifestSection(nil), nil, func(value []byte) {
+		disk{tables}.get(codec.ManifestSection(nil), nil, func(value []byte) {
 			var err error
 			m, err = codec.DecodeManifest(value)
 			must(err)
@@ -92,17 +92,39 @@ func (s *Store) Recover(apply func(command []byte) error) error {
 			pendingSelect = nil
 		}
 		s.replayEnd = end
+		s.SetReplayTime(s.journal.ReplayTime())
 		return apply(command)
 	})
-	if err = errors.Join(err, s.dropSurplusDatabases()); err != nil {
+	if err != nil {
 		return err
 	}
-	s.recovered = true
+	return s.finishRecovery()
+}
+
+// SetReplayTime says when the commands that are replayed from now on first ran. 0 is the present.
+func (s *Store) SetReplayTime(ms int64) { s.replayMs.Store(ms) }
+
+func (s *Store) finishRecovery() error {
+	s.SetReplayTime(0)
+	if err := s.loadLineage(); err != nil {
+		return err
+	}
+	if err := s.branch(); err != nil {
+		return err
+	}
+	if err := s.dropSurplusDatabases(); err != nil {
+		return err
+	}
+	s.recovered.Store(true)
 	return nil
 }
 
 // replayed notes that the command that Recover is applying has taken effect.
-func (s *Store) replayed(db int) { s.journal.Replayed(s.replayEnd, db) }
+func (s *Store) replayed(db int) {
+	if !s.recovered.Load() {
+		s.journal.Replayed(s.replayEnd, db)
+	}
+}
 
 // dropSurplusDatabases follows a start with fewer databases than before. It refuses to hide keys.
 func (s *Store) dropSurplusDatabases() error {

@@ -29,12 +29,15 @@ const (
 	SyncNever
 )
 
-// Options configure a store. Only Dir is required.
+// Options configure a store. Only Dir or Folder is required.
 type Options struct {
-	Dir         string
-	FS          vfs.FS // the real one by default
-	Databases   int    // 16 by default
-	MemoryBytes int64  // the whole budget; 256 MB by default
+	Dir    string
+	FS     vfs.FS  // the real one by default
+	Folder *Folder // in place of Dir and FS; it stays locked after Close
+	// Provisional opens an empty store that leaves the folder without one, until it adopts a stage.
+	Provisional bool
+	Databases   int   // by default as many as the store has, or 16 for a new one
+	MemoryBytes int64 // the whole budget; 256 MB by default
 	// OwnsProcess makes the budget the process's: the store then also steers Go's collector, and
 	// shrinks the hot tier to make up for the rest of the heap.
 	OwnsProcess bool
@@ -49,7 +52,10 @@ type Options struct {
 }
 
 func (o *Options) setDefaults() {
-	o.Databases, o.MemoryBytes = cmp.Or(o.Databases, 16), cmp.Or(o.MemoryBytes, 256<<20)
+	o.MemoryBytes = cmp.Or(o.MemoryBytes, 256<<20)
+	if o.Folder != nil {
+		o.Dir, o.FS = o.Folder.dir, o.Folder.fs
+	}
 	if o.FS == nil {
 		o.FS = vfs.Default
 	}
@@ -69,9 +75,14 @@ func (o *Options) setDefaults() {
 
 // Store is a data folder in use.
 type Store struct {
-	opts       Options
-	layout     layout
-	dirLock    *pebble.Lock
+	opts    Options
+	layout  layout
+	folder  *Folder
+	stage   *Stage // that the store is in, if it is not the folder's own
+	dir     string // of its files
+	dirLock *pebble.Lock
+	// filesMu is for those who use db with neither the gate nor a lease. Adopt takes it, after the gate.
+	filesMu    sync.RWMutex
 	db         *pebble.DB
 	tables     *pebble.Options
 	journal    *journal.Journal
@@ -113,18 +124,24 @@ type Store struct {
 	listing   listing
 	cursors   cursorTable
 	dueCursor dueCursor
+	following following
+	leases    leases
 
-	recovered bool
-	replayEnd int64 // of the command that Recover is applying
+	recovered atomic.Bool
+	replayMs  atomic.Int64 // see SetReplayTime
+	replayEnd int64        // of the command that Recover is applying
 
 	stop    chan struct{}
 	workers sync.WaitGroup
 }
 
 // Open opens or creates the store in a folder. Recover must follow.
-func Open(opts Options) (_ *Store, err error) {
+func Open(opts Options) (*Store, error) { return open(opts, nil) }
+
+func open(opts Options, stage *Stage) (_ *Store, err error) {
 	opts.setDefaults()
-	s := &Store{opts: opts, layout: defaultLayout, nameSeed: maphash.MakeSeed(), epoch: 1, gate: newGate(), stop: make(chan struct{})}
+	s := &Store{opts: opts, folder: opts.Folder, stage: stage, dir: opts.Dir, layout: defaultLayout, nameSeed: maphash.MakeSeed(), epoch: 1, gate: newGate()}
+	s.following.followers, s.following.backlogBytes = map[*Follower]struct{}{}, DefaultBacklogBytes
 	if opts.TinyLayout {
 		s.layout = tinyLayout
 	}
@@ -145,19 +162,50 @@ func Open(opts Options) (_ *Store, err error) {
 			err = errors.Join(err, s.closeFiles())
 		}
 	}()
-	if err := s.openFolder(); err != nil {
+	if s.folder == nil {
+		if s.folder, err = lockFolder(opts.FS, opts.Dir); err != nil {
+			return nil, err
+		}
+	}
+	if opts.Provisional {
+		if s.stage, err = s.folder.NewStage(); err != nil {
+			return nil, err
+		}
+	}
+	if s.stage != nil {
+		s.dir = s.stage.dir
+	}
+	s.openBudget()
+	s.journal = s.newJournal()
+	if err := s.openFiles(); err != nil {
 		return nil, err
+	}
+	// The journal must never name a database that the stored table lacks.
+	if s.saver.manifest == nil {
+		if err := s.Checkpoint(); err != nil {
+			return nil, err
+		}
+	}
+	s.startWorkers()
+	return s, nil
+}
+
+func (s *Store) openFiles() error {
+	if err := s.openDir(); err != nil {
+		return err
 	}
 	if err := s.openTables(); err != nil {
-		return nil, fmt.Errorf("opening the tables: %w", err)
+		return fmt.Errorf("opening the tables: %w", err)
 	}
-	if err := s.loadManifest(); err != nil {
-		return nil, err
-	}
+	return s.loadManifest()
+}
+
+func (s *Store) startWorkers() {
+	s.stop = make(chan struct{})
 	s.workers.Go(s.runSaver)
+	s.workers.Go(func() { s.every(time.Second, s.trimJournal) })
 	s.workers.Go(func() { s.every(time.Second, s.syncIfDue) })
 	s.workers.Go(func() { s.every(100*time.Millisecond, s.watchResources) })
-	return s, nil
 }
 
 func (s *Store) every(period time.Duration, job func()) {
@@ -190,11 +238,15 @@ func (s *Store) fatal(err error) {
 
 // Close takes a last checkpoint, which leaves nothing to replay. No transaction may be running.
 func (s *Store) Close() error {
+	s.leases.recall()
 	s.stopWorkers()
 	var err error
-	if s.recovered && !s.stopped.Load() {
+	if s.recovered.Load() && !s.stopped.Load() {
 		s.journal.Sync()
 		err = s.Checkpoint()
+		if s.following.unsavedSince != 0 {
+			s.saveMarks()
+		}
 	}
 	return errors.Join(err, s.closeFiles())
 }
@@ -215,13 +267,22 @@ func (s *Store) closeFiles() (err error) {
 	if s.journal != nil {
 		err = s.journal.Close()
 	}
-	if s.db != nil {
-		err = errors.Join(err, s.db.Close())
-	}
+	err = errors.Join(err, s.closeTables(), s.dropProvisional())
 	s.budget.close()
+	if s.folder != nil && s.opts.Folder == nil {
+		err = errors.Join(err, s.folder.Close())
+	}
+	return err
+}
+
+func (s *Store) closeTables() (err error) {
+	if s.db != nil {
+		err = s.db.Close()
+	}
 	if s.dirLock != nil {
 		err = errors.Join(err, s.dirLock.Close())
 	}
+	s.db, s.dirLock = nil, nil
 	return err
 }
 
@@ -265,6 +326,8 @@ type Stats struct {
 
 // Stats returns the present figures. The counters start at 0 with the process.
 func (s *Store) Stats() Stats {
+	s.filesMu.RLock()
+	defer s.filesMu.RUnlock()
 	m := s.db.Metrics()
 	return Stats{
 		MemoryBytes:   s.budget.total.Load(),

@@ -23,15 +23,11 @@ func (s *Store) openTables() (err error) {
 	if err := s.removeDrafts(); err != nil {
 		return err
 	}
-	cache := pebble.NewCache(s.shares(s.opts.MemoryBytes).cache)
-	s.budget.cache = cache
-	s.SetMemory(s.opts.MemoryBytes)
-
 	log := &tableLog{store: s}
 	o := &pebble.Options{
 		FS:                         manifestSyncFS{s.opts.FS},
 		Lock:                       s.dirLock,
-		Cache:                      cache,
+		Cache:                      s.budget.cache,
 		Logger:                     log,
 		DisableWAL:                 true,
 		FormatMajorVersion:         pebble.FormatValueSeparation,

@@ -18,6 +18,8 @@ type Sink interface {
 	// Drain calls Store.Settle and sends what is buffered, blocking while the client is slow.
 	// No lock is held meanwhile.
 	Drain() error
+	// Abort makes Drain fail. Any goroutine may call it, and it does not wait.
+	Abort()
 }
 
 // Mode says what a transaction may do.
@@ -45,6 +47,8 @@ type Tx struct {
 
 	batching bool
 	batch    journal.Record
+	relayed  []byte // see Relay
+	relayDue bool   // the Batch has changed something
 
 	// The rest describes the running command.
 	mode     Mode
@@ -100,6 +104,9 @@ func (tx *Tx) Replaying() bool { return tx.replay }
 
 // Now is the time in Unix milliseconds. It stands still during a command.
 func (tx *Tx) Now() int64 {
+	if tx.now == 0 && tx.replay {
+		tx.now = tx.store.replayMs.Load()
+	}
 	if tx.now == 0 {
 		tx.now = tx.store.Now()
 	}
@@ -290,7 +297,7 @@ func (tx *Tx) settleFailure(recovered any, err *error) {
 	if !expected {
 		failure.err = fmt.Errorf("%v\n%s", recovered, debug.Stack())
 	}
-	if tx.locked && (tx.changed || tx.committed || !expected && !tx.batch.Empty()) {
+	if tx.locked && (tx.changed || tx.committed || !expected && (tx.relayDue || !tx.batch.Empty())) {
 		tx.store.fatal(fmt.Errorf("a command failed after it had changed data: %w", failure.err))
 	}
 	if !expected {
@@ -313,14 +320,19 @@ func (tx *Tx) commit() {
 		return
 	}
 	tx.committed = true
-	if tx.replay {
+	switch {
+	case !tx.replay:
+		if tx.record.Empty() {
+			tx.Journal(tx.command...)
+		}
+		tx.mustFlush = tx.append(tx.db, &tx.record)
+	case tx.relayed == nil:
 		tx.store.replayed(tx.db)
-		return
+	case tx.batching:
+		tx.relayDue = true
+	default:
+		tx.mustFlush = tx.appendRelayed()
 	}
-	if tx.record.Empty() {
-		tx.Journal(tx.command...)
-	}
-	tx.mustFlush = tx.append(tx.db, &tx.record)
 	if tx.observer != nil {
 		tx.observer.Changed(tx)
 		tx.journaled()
@@ -353,7 +365,7 @@ func (tx *Tx) reset() {
 
 func (tx *Tx) resetCommand() {
 	for _, v := range tx.views {
-		v.close()
+		tx.closeView(v)
 	}
 	tx.forgetRefs()
 	const maxIdleBuffer = 4 << 10

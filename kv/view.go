@@ -9,6 +9,7 @@ import (
 // view is the store at one moment: a snapshot of Pebble, under copies of what had changed in memory.
 type view struct {
 	snapshot *pebble.Snapshot
+	lease    *lease
 	// committed is a checkpoint that the snapshot includes. Nodes changed since then are in the copies.
 	committed uint32
 	// cleanBudget is how many more bytes of unchanged nodes the copies may keep from the collector.
@@ -28,13 +29,16 @@ func (tx *Tx) newView(refs ...*ref) *view {
 			r.object()
 		}
 	}
-	v := &view{committed: tx.store.committed.Load(), cleanBudget: viewCacheBytes}
+	v := &view{committed: tx.store.committed.Load(), cleanBudget: viewCacheBytes, lease: tx.leaseView()}
 	v.snapshot = tx.store.db.NewSnapshot()
 	tx.views = append(tx.views, v)
 	return v
 }
 
-func (v *view) close() { _ = v.snapshot.Close() } // It fails only if closed twice.
+func (tx *Tx) closeView(v *view) {
+	_ = v.snapshot.Close() // It fails only if closed twice.
+	tx.store.leases.end(v.lease)
+}
 
 // freeze returns a private copy of an opened key, which later changes do not reach.
 func (v *view) freeze(r *ref) ref {

@@ -39,7 +39,8 @@ type Options struct {
 
 // Journal is safe for concurrent use once Recover has returned.
 type Journal struct {
-	opts Options
+	opts     Options
+	replayMs int64
 
 	mu       sync.Mutex // guards the frame being gathered
 	pending  [][]byte   // its pieces before buf, if it has borrowed arguments
@@ -54,6 +55,7 @@ type Journal struct {
 	retired   []vfs.File // full segments that are not yet synced
 	starts    []int64    // of all segments, in order
 	written   atomic.Int64
+	grown     atomic.Pointer[chan struct{}] // that readers wait on, if any do
 
 	syncMu sync.Mutex // taken before writeMu
 	synced atomic.Int64
@@ -71,6 +73,9 @@ func New(opts Options) *Journal {
 // Appended is the length of the stream.
 func (j *Journal) Appended() int64 { return j.appended.Load() }
 
+// Synced is how much of the stream is on disk.
+func (j *Journal) Synced() int64 { return j.synced.Load() }
+
 // Position is the length of the stream, and the database that is selected at its end.
 func (j *Journal) Position() (offset int64, selected int) {
 	j.mu.Lock()
@@ -78,12 +83,15 @@ func (j *Journal) Position() (offset int64, selected int) {
 	return j.appended.Load(), j.selected
 }
 
+// AnyDB is the database of a command that acts on none.
+const AnyDB = -1
+
 // Append adds a transaction's commands, which act on database db, and empties the record.
 // If it returns true the caller must Flush soon, and before it reuses any borrowed argument.
 func (j *Journal) Append(db int, r *Record) (flush bool) {
 	j.mu.Lock()
 	size := len(r.buf)
-	if db != j.selected {
+	if db != j.selected && db != AnyDB {
 		before := len(j.buf)
 		j.buf = AppendSelect(j.buf, db)
 		j.selected, size = db, size+len(j.buf)-before
@@ -108,6 +116,21 @@ func (j *Journal) Append(db int, r *Record) (flush bool) {
 	return flush
 }
 
+// AppendStream adds whole transactions of another server's stream, after which db is selected.
+// If it returns true the caller must Flush soon, and before it reuses the bytes.
+func (j *Journal) AppendStream(stream []byte, db int) (flush bool) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if len(stream) >= minBorrowed {
+		j.pending, j.buf = append(j.pending, j.buf, stream), nil
+	} else {
+		j.buf = append(j.buf, stream...)
+	}
+	j.selected = db
+	j.appended.Add(int64(len(stream)))
+	return len(j.pending) > 0 || len(j.buf) > maxBuffered
+}
+
 // AppendSelect appends the command that selects a database.
 func AppendSelect(dst []byte, db int) []byte {
 	dst = redcon.AppendBulkString(redcon.AppendArray(dst, 2), "SELECT")
@@ -122,7 +145,7 @@ func (j *Journal) Flush() {
 	}
 	j.writeMu.Lock()
 	defer j.writeMu.Unlock()
-	if j.written.Load() < want {
+	if j.written.Load() < min(want, j.appended.Load()) { // A Reset may have shortened the stream.
 		if err := j.writeFrame(); err != nil {
 			j.opts.Fatal(fmt.Errorf("writing the journal: %w", err))
 		}
@@ -164,6 +187,7 @@ func (j *Journal) writeFrame() error {
 		j.fileBytes += int64(len(piece))
 	}
 	j.written.Store(end)
+	j.wakeReaders()
 	return nil
 }
 
@@ -175,7 +199,7 @@ func (j *Journal) Sync() {
 	}
 	j.syncMu.Lock()
 	defer j.syncMu.Unlock()
-	if j.synced.Load() >= want {
+	if j.synced.Load() >= min(want, j.appended.Load()) {
 		return
 	}
 	j.Flush()
@@ -195,6 +219,34 @@ func (j *Journal) Sync() {
 		j.opts.Fatal(fmt.Errorf("syncing the journal: %w", err))
 	}
 	j.synced.Store(end)
+}
+
+// Reset closes the files, and makes the journal that of another store, ready for Recover.
+// Flush and Sync may be called meanwhile, if there is nothing for them to do.
+func (j *Journal) Reset(dir string, salt uint32, offset int64, selected int) error {
+	j.syncMu.Lock()
+	defer j.syncMu.Unlock()
+	j.writeMu.Lock()
+	defer j.writeMu.Unlock()
+	j.opts.Dir, j.opts.Salt, j.starts = dir, salt, nil
+	j.Replayed(offset, selected)
+	return j.Close()
+}
+
+// Restart removes all of the journal, and starts an empty one at offset.
+func (j *Journal) Restart(salt uint32, offset int64, selected int) error {
+	j.Flush()
+	if err := j.Reset(j.opts.Dir, salt, offset, selected); err != nil {
+		return err
+	}
+	starts, err := Segments(j.opts.FS, j.opts.Dir)
+	for _, start := range starts {
+		err = errors.Join(err, j.opts.FS.Remove(j.segmentPath(start)))
+	}
+	if err != nil {
+		return err
+	}
+	return j.resume(nil, offset, selected)
 }
 
 // Close closes the files, and neither writes nor syncs.

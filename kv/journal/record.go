@@ -1,6 +1,7 @@
 package journal
 
 import (
+	"bytes"
 	"slices"
 	"strconv"
 
@@ -70,7 +71,9 @@ const (
 )
 
 // IsBracket reports whether a command is the MULTI or EXEC around a transaction.
-func IsBracket(command []byte) bool { return string(command) == multi || string(command) == exec }
+func IsBracket(command []byte) bool {
+	return len(command) <= len(multi) && (bytes.EqualFold(command, []byte(multi)) || bytes.EqualFold(command, []byte(exec)))
+}
 
 // Empty reports whether the record holds no command.
 func (r *Record) Empty() bool { return len(r.buf) == 0 }

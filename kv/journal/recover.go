@@ -34,6 +34,9 @@ func (j *Journal) Replayed(offset int64, selected int) {
 	j.appended.Store(offset)
 }
 
+// ReplayTime is when the command that Recover is handing out was written.
+func (j *Journal) ReplayTime() int64 { return j.replayMs }
+
 // Recover hands each command from offset on to apply, with the offset of its end, and then readies
 // the journal for appending. It drops a tail that was torn before it reached the disk.
 func (j *Journal) Recover(offset int64, selected int, apply func(command []byte, end int64) error) error {
@@ -155,6 +158,7 @@ func (r *replay) frame(in *bufio.Reader, frame codec.Frame) (sound bool, err err
 	if codec.Checksum(0, r.body) != frame.BodyCRC {
 		return false, nil
 	}
+	r.journal.replayMs = frame.TimeMs
 	for rest := r.body[max(r.from-frame.Offset, 0):]; len(rest) > 0; {
 		n := commandLength(rest)
 		if n == 0 {

@@ -64,14 +64,20 @@ func (j *Journal) Trim(offset int64) error {
 	return nil
 }
 
-// Size is about the bytes that the segments hold.
-func (j *Journal) Size() int64 {
+// Start is the first offset that the segments hold.
+func (j *Journal) Start() int64 {
 	j.writeMu.Lock()
 	defer j.writeMu.Unlock()
 	if len(j.starts) == 0 {
-		return 0
+		return j.written.Load()
 	}
-	return j.written.Load() - j.starts[0]
+	return j.starts[0]
+}
+
+// Size is about the bytes that the segments hold.
+func (j *Journal) Size() int64 {
+	start := j.Start()
+	return max(j.written.Load()-start, 0)
 }
 
 // SyncDir makes the names in a folder durable.
