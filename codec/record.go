@@ -14,9 +14,12 @@ func uvarintSize(n int) int { return (bits.Len(uint(n)|1) + 6) / 7 }
 
 // AppendRecord appends a key and value pair.
 func AppendRecord(dst, key, value []byte) []byte {
-	dst = binary.AppendUvarint(dst, uint64(len(key)))
-	dst = binary.AppendUvarint(dst, uint64(len(value)))
-	return append(append(dst, key...), value...)
+	return append(append(AppendRecordHeader(dst, len(key), len(value)), key...), value...)
+}
+
+// AppendRecordHeader appends what comes before a record's key and value.
+func AppendRecordHeader(dst []byte, keyLen, valueLen int) []byte {
+	return binary.AppendUvarint(binary.AppendUvarint(dst, uint64(keyLen)), uint64(valueLen))
 }
 
 // Record decodes the record at data[at:], and returns where the next one starts.

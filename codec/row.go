@@ -108,22 +108,74 @@ func PartKey(prefix []byte, part int) []byte {
 }
 
 // AppendRowValue appends the stored value of a row: all of it, or a header and part 0.
-func AppendRowValue(dst, key, value []byte) []byte {
-	if len(key) <= MaxKey && len(value) <= PartSize {
-		return append(append(dst, tagPlain), value...)
+func AppendRowValue(dst, key, value []byte) []byte { return AppendJoinedRowValue(dst, key, nil, value) }
+
+// AppendJoinedRowValue is AppendRowValue for a value in two pieces, which may be too long to join.
+func AppendJoinedRowValue(dst, key, head, tail []byte) []byte {
+	if len(key) <= MaxKey && len(head)+len(tail) <= PartSize {
+		return append(append(append(dst, tagPlain), head...), tail...)
 	}
 	dst = binary.AppendUvarint(append(dst, tagLong), uint64(max(len(key)-MaxKey, 0)))
-	dst = binary.AppendUvarint(dst, uint64(len(value)))
-	return AppendPart(dst, key, value, 0)
+	dst = binary.AppendUvarint(dst, uint64(len(head)+len(tail)))
+	return AppendJoinedPart(dst, key, head, tail, 0)
 }
 
 // AppendPart appends one part of a long row. It appends nothing past the last.
 func AppendPart(dst, key, value []byte, part int) []byte {
+	return AppendJoinedPart(dst, key, nil, value, part)
+}
+
+// AppendJoinedPart is AppendPart for a value in two pieces.
+func AppendJoinedPart(dst, key, head, tail []byte, part int) []byte {
 	from, to := part*PartSize, (part+1)*PartSize
-	for _, piece := range [2][]byte{key[min(len(key), MaxKey):], value} {
+	for _, piece := range [3][]byte{key[min(len(key), MaxKey):], head, tail} {
 		dst = append(dst, piece[min(max(from, 0), len(piece)):min(max(to, 0), len(piece))]...)
 		from, to = from-len(piece), to-len(piece)
 	}
+	return dst
+}
+
+// RowLengths returns the lengths of a well-formed row's full key and value.
+func RowLengths(stored, raw []byte) (keyLen, valueLen int) {
+	if raw[0] == tagPlain {
+		return len(stored), len(raw) - 1
+	}
+	d := decoder{rest: raw[1:]}
+	return min(len(stored), MaxKey) + int(d.uvarint()), int(d.uvarint())
+}
+
+// RowKind says what a row holds.
+type RowKind uint8
+
+// The kinds of row.
+const (
+	OtherRow   RowKind = iota // of the expiry index, or a further part of a long row
+	KeyRow                    // a key, or the manifest
+	ElementRow                // an element of a tree
+	NodeRow                   // an index node or a page
+	ObjectRow                 // an object's bare prefix, under which nothing is stored
+)
+
+// SplitRowKey says what a well-formed row key is for, and cuts it after its section's prefix.
+func SplitRowKey(key []byte) (kind RowKind, section, stored []byte) {
+	const spaceSize, objectEnd = 4, 13
+	end := spaceSize + 1
+	switch {
+	case key[spaceSize] == sectionKeys:
+		kind = KeyRow
+	case key[spaceSize] != sectionObjects:
+	case len(key) == objectEnd:
+		kind, end = ObjectRow, objectEnd
+	default:
+		kind, end = [4]RowKind{ElementRow, OtherRow, NodeRow, OtherRow}[key[objectEnd]%4], objectEnd+1
+	}
+	return kind, key[:end:end], key[end:]
+}
+
+// NodesOf appends the prefix of the index nodes that go with a section of elements.
+func NodesOf(dst, elements []byte) []byte {
+	dst = append(dst, elements...)
+	dst[len(dst)-1] += 2
 	return dst
 }
 

@@ -100,8 +100,12 @@ func (p pack) walk(from, to int, reverse bool, visit func(key, value []byte) boo
 // packFits reports whether a pack may hold count records, one of them with these lengths, after it
 // has lost cut bytes. A value may exceed shortElement by a field's deadline.
 func (r *ref) packFits(count, limit, cut, keyLen, valueLen int) bool {
-	l := &r.tx.store.layout
-	size := r.e.valueLen() - cut + codec.RecordSize(keyLen, valueLen)
+	return r.tx.store.layout.packs(r.e.valueLen()-cut, count, limit, keyLen, valueLen)
+}
+
+// packs is packFits for a pack of size bytes.
+func (l *layout) packs(size, count, limit, keyLen, valueLen int) bool {
+	size += codec.RecordSize(keyLen, valueLen)
 	short := keyLen <= shortElement && valueLen <= shortElement+binary.MaxVarintLen64
 	return count <= limit && (size <= l.packBytes || short)
 }

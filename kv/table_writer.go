@@ -185,39 +185,3 @@ func (s *Store) removeDrafts() error {
 	}
 	return err
 }
-
-// sortItem is a key's number, with eight of its bytes at hand.
-type sortItem struct {
-	word  uint64
-	index int
-}
-
-// sortByKey sorts items whose keys agree up to depth, and equal keys by their index. It goes eight
-// bytes at a time, so that it seldom has to fetch a key.
-func sortByKey(items []sortItem, depth int, key func(i int) []byte) {
-	const few = 4
-	longest := 0
-	if len(items) > few {
-		for i := range items {
-			k := key(items[i].index)
-			longest, items[i].word = max(longest, len(k)), keyPrefix(k[min(depth, len(k)):])
-		}
-	}
-	if longest <= depth {
-		slices.SortFunc(items, func(a, b sortItem) int {
-			return cmp.Or(bytes.Compare(key(a.index), key(b.index)), a.index-b.index)
-		})
-		return
-	}
-	slices.SortFunc(items, func(a, b sortItem) int { return cmp.Compare(a.word, b.word) })
-	for len(items) > 0 {
-		n := 1
-		for n < len(items) && items[n].word == items[0].word {
-			n++
-		}
-		if n > 1 {
-			sortByKey(items[:n], depth+8, key)
-		}
-		items = items[n:]
-	}
-}

@@ -20,6 +20,11 @@ func (t *tree) runLimits() (count, size int64) {
 
 func (t *tree) overfull(count, size int64) bool {
 	maxCount, maxSize := t.runLimits()
+	return exceeds(count, size, maxCount, maxSize)
+}
+
+// exceeds reports a run that is past these limits. A single row may have any size.
+func exceeds(count, size, maxCount, maxSize int64) bool {
 	return count > maxCount || size > maxSize && count > 1
 }
 

@@ -66,7 +66,11 @@ func (t *tree) encodeNode(n *node) []byte {
 	if n == t.root {
 		nextID = t.nextID
 	}
-	data := codec.AppendNodeHeader(make([]byte, 0, 16+len(n.data)-n.garbage+8*len(n.links)), n.level, nextID)
+	return n.appendEncoded(make([]byte, 0, 16+len(n.data)-n.garbage+8*len(n.links)), nextID)
+}
+
+func (n *node) appendEncoded(data []byte, nextID uint64) []byte {
+	data = codec.AppendNodeHeader(data, n.level, nextID)
 	for i, l := range n.links {
 		data = codec.AppendLink(data, n.key(i), l.Link)
 	}

@@ -1,0 +1,184 @@
+package kv
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+
+	"github.com/cockroachdb/pebble/v2/objstorage/objstorageprovider"
+	"github.com/cockroachdb/pebble/v2/sstable"
+
+	"github.com/cairndb/cairn/codec"
+)
+
+const (
+	bottomLevel = 6
+	// A table's filter is one block, which has to stay far smaller than a shard of the smallest cache.
+	maxTableRows  = 256 << 10
+	maxTableBytes = 16 << 20 // before compression
+)
+
+// tableBuilder takes a Builder's rows in order. It indexes the trees of elements, and has tables
+// written in the background.
+type tableBuilder struct {
+	job  *bulkJob
+	pool *bufferPool
+
+	previous []byte // the last row's key
+	owner    []byte // the note on the object that the rows belong to
+	elements []byte // the section of the tree that is being indexed, or empty
+	tree     runCutter
+
+	batch   *recordBuffer
+	open    chan struct{} // bounds the tables that are being written or synced
+	writing sync.WaitGroup
+	paths   []string
+}
+
+func (t *tableBuilder) add(record []byte) error {
+	key, value, _ := codec.Record(record, 0)
+	kind, section, stored := codec.SplitRowKey(key)
+	inTree := kind == codec.ElementRow && bytes.Equal(section, t.elements)
+	// The further parts of long elements come between those and the index.
+	if len(t.elements) > 0 && !inTree && (kind != codec.OtherRow || !bytes.HasPrefix(section, t.elements[:len(t.elements)-1])) {
+		if err := t.endTree(); err != nil {
+			return err
+		}
+	}
+	switch kind {
+	case codec.ObjectRow:
+		t.owner = append(t.owner[:0], value...)
+		return nil
+	case codec.KeyRow:
+		return t.addKey(key, stored, value)
+	case codec.ElementRow:
+		if !inTree {
+			t.elements = append(t.elements, section...)
+			t.tree.index.section = codec.NodesOf(t.tree.index.section[:0], section)
+			t.tree.begin()
+		}
+		if err := t.addElement(key, stored, value); err != nil {
+			return err
+		}
+	default:
+	}
+	return t.putRecord(record)
+}
+
+// addKey takes the note of its place off a key's row.
+func (t *tableBuilder) addKey(key, name, value []byte) error {
+	place, n := binary.Uvarint(value)
+	if bytes.Equal(key, t.previous) {
+		first, _ := binary.Uvarint(t.owner)
+		return &DuplicateError{Name: bytes.Clone(clip(name)), Place: int64(max(place, first))}
+	}
+	t.previous, t.owner = append(t.previous[:0], key...), append(t.owner[:0], value[:n]...)
+	b, err := t.room(codec.RecordSize(len(key), len(value)-n))
+	if err == nil {
+		b.data = codec.AppendRecord(b.data, key, value[n:])
+	}
+	return err
+}
+
+func (t *tableBuilder) addElement(key, stored, value []byte) error {
+	if bytes.Equal(key, t.previous) {
+		place, n := binary.Uvarint(t.owner)
+		return &DuplicateError{Name: bytes.Clone(t.owner[n+1:]), Place: int64(place), Within: Kind(t.owner[n])}
+	}
+	size := codec.RecordSize(codec.RowLengths(stored, value))
+	if t.tree.full(size) {
+		if bound, ok := separator(t.previous[len(t.elements):], stored); ok {
+			if err := t.tree.endRun(bound); err != nil {
+				return err
+			}
+		}
+	}
+	t.tree.count(size)
+	t.previous = append(t.previous[:0], key...)
+	return nil
+}
+
+func (t *tableBuilder) endTree() error {
+	t.elements = t.elements[:0]
+	if err := t.tree.finish(); err != nil {
+		return err
+	}
+	return t.tree.index.out.drain(t.putRecord)
+}
+
+func (t *tableBuilder) putRecord(record []byte) error {
+	b, err := t.room(len(record))
+	if err == nil {
+		b.data = append(b.data, record...)
+	}
+	return err
+}
+
+// room returns the batch that the next record must be appended to.
+func (t *tableBuilder) room(size int) (_ *recordBuffer, err error) {
+	for !t.pool.fits(t.batch, size) || t.batch.count == maxTableRows || len(t.batch.data) >= maxTableBytes {
+		t.flush()
+		if t.batch, err = t.pool.take(); err != nil {
+			return nil, err
+		}
+	}
+	t.batch.count++
+	return t.batch, nil
+}
+
+func (t *tableBuilder) flush() {
+	batch := t.batch
+	if t.batch = nil; batch == nil {
+		return
+	}
+	path := t.job.path(fmt.Sprintf("%d.new", len(t.paths)))
+	t.paths = append(t.paths, path)
+	t.open <- struct{}{}
+	t.job.start(&t.writing, func() error {
+		defer func() { <-t.open }()
+		return t.write(path, batch)
+	})
+}
+
+func (t *tableBuilder) write(path string, batch *recordBuffer) error {
+	s := t.job.store
+	file, err := t.job.create(path)
+	if err != nil {
+		return err
+	}
+	table := sstable.NewWriter(objstorageprovider.NewFileWritable(file), s.tables.MakeWriterOptions(bottomLevel, s.db.TableFormat()))
+	for at := 0; at < len(batch.data) && err == nil; {
+		var key, value []byte
+		key, value, at = codec.Record(batch.data, at)
+		err = table.Set(key, value)
+	}
+	t.pool.put(batch) // Closing waits for the disk.
+	if closeErr := table.Close(); err == nil {
+		return closeErr
+	}
+	return err
+}
+
+// finish hands the tables to Pebble. They overlap nothing, so they go to its bottom level.
+func (t *tableBuilder) finish() error {
+	if len(t.elements) > 0 {
+		if err := t.endTree(); err != nil {
+			return err
+		}
+	}
+	t.flush()
+	t.writing.Wait()
+	const tablesAtOnce = 256
+	for paths := range slices.Chunk(t.paths, tablesAtOnce) {
+		if err := t.job.err(); err != nil {
+			return err
+		}
+		if err := t.job.store.db.Ingest(t.job.ctx, paths); err != nil {
+			return errors.Join(t.job.err(), err)
+		}
+	}
+	return t.job.err()
+}
