@@ -22,6 +22,7 @@ type bulkJob struct {
 	ctx     context.Context
 	fail    context.CancelCauseFunc
 	names   atomic.Int64
+	created atomic.Bool
 	workers sync.WaitGroup
 }
 
@@ -40,9 +41,15 @@ func (j *bulkJob) start(group *sync.WaitGroup, work func() error) {
 
 func (j *bulkJob) path(name string) string { return j.store.opts.FS.PathJoin(j.dir, name) }
 
+var errNoRoom = errors.New("the disk is full, down to the reserve that a server needs")
+
+// create leaves the reserve alone, since a server may be running beside the job. A job of one file is too small to matter.
 func (j *bulkJob) create(path string) (vfs.File, error) {
 	if err := j.err(); err != nil {
 		return nil, err
+	}
+	if j.created.Swap(true) && j.store.Room() == 0 {
+		return nil, errNoRoom
 	}
 	return j.store.opts.FS.Create(path, vfs.WriteCategoryUnspecified)
 }
