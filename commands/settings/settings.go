@@ -52,6 +52,8 @@ type Values struct {
 	PprofAddr              string
 	TLSCluster             bool // MIGRATE uses TLS
 
+	Replica Replica
+
 	inert [inertCount]int64
 }
 

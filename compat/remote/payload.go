@@ -14,9 +14,14 @@ const markBytes = 40
 // that does, in either framing, and must be read to its end before the connection is used again.
 // The size is 0 if the server does not say. A refusal is a [ReplyError].
 func (c *Conn) ReceivePayload() (payload io.Reader, size int64, err error) {
+	return ReadPayload(c.Reader)
+}
+
+// ReadPayload is [Conn.ReceivePayload] for bytes that have left the connection already.
+func ReadPayload(in *bufio.Reader) (payload io.Reader, size int64, err error) {
 	var line []byte
 	for len(line) == 0 { // Empty lines keep the connection alive meanwhile.
-		if line, err = c.Reader.ReadSlice('\n'); err != nil {
+		if line, err = in.ReadSlice('\n'); err != nil {
 			return nil, 0, fmt.Errorf("waiting for the dataset: %w", err)
 		}
 		line = bytes.TrimRight(line, "\r\n")
@@ -25,12 +30,12 @@ func (c *Conn) ReceivePayload() (payload io.Reader, size int64, err error) {
 		return nil, 0, ReplyError(line[1:])
 	}
 	if mark, ok := bytes.CutPrefix(line, []byte("$EOF:")); ok && len(mark) == markBytes {
-		return &markedReader{in: c.Reader, mark: bytes.Clone(mark)}, 0, nil
+		return &markedReader{in: in, mark: bytes.Clone(mark)}, 0, nil
 	}
 	if size, err = strconv.ParseInt(string(line[1:]), 10, 64); line[0] != '$' || err != nil || size < 0 {
 		return nil, 0, fmt.Errorf("the server sent %.60q in place of a dataset", line)
 	}
-	return io.LimitReader(c.Reader, size), size, nil
+	return io.LimitReader(in, size), size, nil
 }
 
 // markedReader reads up to a mark, which it consumes.
