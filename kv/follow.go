@@ -28,7 +28,7 @@ var (
 	ErrCannotContinue = errors.New("the journal does not hold the stream from that point")
 
 	errTooFarBehind = errors.New("it fell further behind than the size of the dataset")
-	errNoRoom       = errors.New("the disk has no room for the journal that it still needs")
+	errNoBacklog    = errors.New("the disk has no room for the journal that it still needs")
 )
 
 // Piece is some of the stream.
@@ -179,7 +179,7 @@ func (s *Store) dropBacklog() {
 	f.Marks = nil
 	for follower := range f.followers {
 		if follower.Offset() < s.saver.offset.Load()-segmentBytes {
-			follower.cancel(errNoRoom)
+			follower.cancel(errNoBacklog)
 		}
 	}
 	f.mu.Unlock()
