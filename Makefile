@@ -27,7 +27,7 @@ test-compat:
 # Runs jobs on real client libraries. Also needs npm, and Debian's packages.
 # The same jobs on Redis too: make test-apps ARGS='-tags apps,compat'
 test-apps:
-	tools/install-peers redis-server celery bullmq ruby-sidekiq php-redis
+	tools/install-peers redis-server celery bullmq ruby-sidekiq php-redis prometheus-redis-exporter
 	$(WITH_PEERS) go test -tags apps -run '^TestApp' -count 1 -parallel 8 $(ARGS) ./cmd/cairn ./tools/bench
 
 lint:

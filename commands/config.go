@@ -99,6 +99,8 @@ func configResetStat(s *Session, _ Args, out *Reply) error {
 	s.server.stats.reset(s.server.store.Stats())
 	s.server.scripting.cache.ResetStats()
 	s.server.access.log.ResetCounts()
+	s.server.slowlog.resetTallies()
+	s.server.sampler.reset()
 	out.OK()
 	return nil
 }

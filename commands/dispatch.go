@@ -2,7 +2,6 @@ package commands
 
 import (
 	"errors"
-	"time"
 
 	"github.com/cairndb/cairn/kv"
 )
@@ -25,8 +24,10 @@ func (s *Session) Do(args Args) {
 	}
 	switch {
 	case err != nil:
+		s.breakTiming()
 		s.reject(c, args, err)
 	case s.multi.open && c.Flags&unqueued == 0:
+		s.breakTiming()
 		s.enqueue(c, args)
 	default:
 		if err = s.call(c, args, &s.out); s.waiter.parked {
@@ -82,7 +83,7 @@ func (s *Session) reject(c *command, args Args, err error) {
 // call runs an admitted command and counts it. EXEC and scripts use it too, for
 // the commands inside them. After an error, out is as it was.
 func (s *Session) call(c *command, args Args, out *Reply) (err error) {
-	stats, start := &s.stats.commands[c.id], out.Len()
+	start := out.Len()
 	if s.server.monitors.count.Load() > 0 {
 		if c.fullName == "exec" { // It follows the commands inside it.
 			defer s.showToMonitors(c, args)
@@ -90,23 +91,14 @@ func (s *Session) call(c *command, args Args, out *Reply) (err error) {
 			s.showToMonitors(c, args)
 		}
 	}
-	if weight := stats.timingWeight(); weight == 0 && !s.timesEveryCall(c) {
-		err = s.execute(c, args, out)
-	} else {
-		began := time.Since(s.created) // Unlike time.Now, it reads one clock.
-		err = s.execute(c, args, out)
-		took := time.Since(s.created) - began
-		stats.nanos.Add(weight * int64(took))
-		if !s.waiter.parked {
-			s.logIfSlow(c, args, took)
-		}
-	}
+	began := s.startTiming()
+	err = s.execute(c, args, out)
+	took := s.stopTiming(began)
 	if s.waiter.parked {
+		s.waiter.spent.Store(int64(took))
 		return nil // It is counted when the wait ends.
 	}
-	stats.calls.Add(1)
-	if err != nil {
-		stats.failed.Add(1)
+	if s.account(c, args, took, err != nil); err != nil {
 		out.Truncate(min(start, out.Len()))
 	}
 	return err

@@ -3,6 +3,7 @@ package commands
 import (
 	"fmt"
 	"maps"
+	"math"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -14,15 +15,12 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/cairndb/cairn/commands/acl"
-	"github.com/cairndb/cairn/commands/settings"
 )
 
 var _ = register(Spec{Name: "info", Arity: -1, Flags: Loading | Stale, ACL: aclDangerous,
-	Summary: "Report on the server, by section.",
-	Differences: "Fields that Cairn does not measure are left out, and the section `storage` is added. " +
-		"`used_memory` is the data held in RAM, and `master_repl_offset` the journal's offset. `rdb_changes_since_last_save` counts the commands that have changed data since the start. " +
-		"After a command's first thousand calls, its `usec` is estimated from a sample.",
-	Session: infoCommand})
+	Summary:     "Report on the server, by section.",
+	Differences: "Fields that Cairn does not measure are left out, and the section `storage` is added. See [monitoring](monitoring.md#info).",
+	Session:     infoCommand})
 
 var infoSections = []struct {
 	title     string
@@ -40,15 +38,22 @@ var infoSections = []struct {
 	{"Modules", true, func(*Server, *infoReport) {}},
 	{"Commandstats", false, infoCommandStats},
 	{"Errorstats", true, infoErrorStats},
+	{"Latencystats", false, infoLatencyStats},
 	{"Cluster", true, func(_ *Server, r *infoReport) { r.number("cluster_enabled", 0) }},
 	{"Keyspace", true, infoKeyspace},
 }
 
 func infoCommand(s *Session, args Args, out *Reply) error {
+	out.Verbatim(s.server.info(args[1:]))
+	return nil
+}
+
+// info returns the named sections, or the default ones.
+func (srv *Server) info(names Args) string {
 	asked := func(name string) bool {
-		return slices.ContainsFunc(args[1:], func(arg []byte) bool { return isWord(arg, name) })
+		return slices.ContainsFunc(names, func(arg []byte) bool { return isWord(arg, name) })
 	}
-	all, defaults := asked("all") || asked("everything"), len(args) == 1 || asked("default")
+	all, defaults := asked("all") || asked("everything"), len(names) == 0 || asked("default")
 	var report infoReport
 	for _, section := range infoSections {
 		if all || defaults && section.byDefault || asked(strings.ToLower(section.title)) {
@@ -56,11 +61,10 @@ func infoCommand(s *Session, args Args, out *Reply) error {
 				report.WriteString("\r\n")
 			}
 			report.WriteString("# " + section.title + "\r\n")
-			section.write(s.server, &report)
+			section.write(srv, &report)
 		}
 	}
-	out.Verbatim(report.String())
-	return nil
+	return report.String()
 }
 
 // infoReport collects lines of the form name:value.
@@ -76,6 +80,10 @@ func (r *infoReport) text(name, value string) {
 }
 
 func (r *infoReport) number(name string, value int64) { r.text(name, strconv.FormatInt(value, 10)) }
+
+func (r *infoReport) fraction(name string, value float64) { r.text(name, fmt.Sprintf("%.2f", value)) }
+
+func inMillis(d time.Duration) float64 { return d.Seconds() * 1000 }
 
 // size writes a number of bytes, and again in Redis's form for people.
 func (r *infoReport) size(name string, bytes int64) {
@@ -99,7 +107,10 @@ func infoServer(srv *Server, r *infoReport) {
 	r.text("redis_version", RedisVersion)
 	r.text("cairn_version", Version)
 	r.text("redis_mode", "standalone")
-	r.text("os", runtime.GOOS+" "+runtime.GOARCH)
+	var system unix.Utsname
+	if unix.Uname(&system) == nil {
+		r.text("os", unix.ByteSliceToString(system.Sysname[:])+" "+unix.ByteSliceToString(system.Release[:])+" "+unix.ByteSliceToString(system.Machine[:]))
+	}
 	r.number("arch_bits", strconv.IntSize)
 	r.text("go_version", runtime.Version())
 	r.number("process_id", int64(os.Getpid()))
@@ -114,6 +125,7 @@ func infoServer(srv *Server, r *infoReport) {
 
 func infoClients(srv *Server, r *infoReport) {
 	r.number("connected_clients", int64(srv.countSessions()))
+	r.number("cluster_connections", 0)
 	r.number("maxclients", srv.maxClients())
 	r.number("blocked_clients", srv.blocking.clients.Load()+srv.pauses.waiting.Load())
 	r.number("tracking_clients", srv.tracking.clients.Load())
@@ -124,29 +136,6 @@ func infoClients(srv *Server, r *infoReport) {
 	blockingKeys, onNoKey := srv.blocking.countKeys()
 	r.number("total_blocking_keys", blockingKeys)
 	r.number("total_blocking_keys_on_nokey", onNoKey)
-}
-
-func infoMemory(srv *Server, r *infoReport) {
-	stats := srv.store.Stats()
-	r.size("used_memory", stats.HotBytes+stats.CacheBytes)
-	// Only Linux has this file.
-	if statm, err := os.ReadFile("/proc/self/statm"); err == nil {
-		var virtualPages, residentPages int64
-		if _, err := fmt.Sscan(string(statm), &virtualPages, &residentPages); err == nil {
-			r.size("used_memory_rss", residentPages*int64(os.Getpagesize()))
-		}
-	}
-	r.size("total_system_memory", settings.SystemMemory())
-	r.size("maxmemory", srv.settings.Values().MaxMemory)
-	r.text("maxmemory_policy", "noeviction")
-	r.text("mem_allocator", "go")
-	scripts := srv.scripting.cache.Stats()
-	libraries, functions := srv.scripting.libraries.Count()
-	r.number("used_memory_scripts_eval", scripts.SourceBytes)
-	r.number("number_of_cached_scripts", scripts.Scripts)
-	r.number("number_of_functions", functions)
-	r.number("number_of_libraries", libraries)
-	r.number("lazyfree_pending_objects", 0)
 }
 
 func infoPersistence(srv *Server, r *infoReport) {
@@ -173,19 +162,23 @@ func infoStorage(srv *Server, r *infoReport) {
 }
 
 func infoStats(srv *Server, r *infoReport) {
-	var calls, errorReplies int64
-	for _, c := range commandTable.all {
-		calls += srv.stats.totals(c).calls
+	var errorReplies int64
+	var slow slowTally
+	for _, tally := range srv.slowlog.readTallies() {
+		slow = slow.plus(tally)
 	}
 	for _, count := range srv.stats.errorCounts() {
 		errorReplies += count
 	}
 	store := srv.store.Stats()
-	traffic := srv.stats.traffic()
+	traffic, rates := srv.stats.traffic(), srv.sampler.rates()
 	r.number("total_connections_received", srv.stats.connections.Load())
-	r.number("total_commands_processed", calls)
+	r.number("total_commands_processed", srv.stats.allCalls())
+	r.number("instantaneous_ops_per_sec", int64(math.Round(rates.commands)))
 	r.number("total_net_input_bytes", traffic.inputBytes)
 	r.number("total_net_output_bytes", traffic.outputBytes)
+	r.fraction("instantaneous_input_kbps", rates.inputBytes/1024)
+	r.fraction("instantaneous_output_kbps", rates.outputBytes/1024)
 	r.number("rejected_connections", srv.stats.refusedConnections.Load())
 	r.number("expired_subkeys", store.ExpiredFields-srv.stats.fieldsExpiredEarlier.Load())
 	r.number("expired_keys", store.ExpiredKeys-srv.stats.keysExpiredEarlier.Load())
@@ -196,13 +189,20 @@ func infoStats(srv *Server, r *infoReport) {
 	r.number("pubsub_channels", srv.broker.countTopics(plainChannel))
 	r.number("pubsub_patterns", srv.broker.countTopics(channelPattern))
 	r.number("pubsubshard_channels", srv.broker.countTopics(shardChannel))
+	r.number("latest_fork_usec", 0)
+	r.number("total_forks", 0)
 	trackedKeys, trackedItems, trackedPrefixes := srv.tracking.totals()
 	r.number("tracking_total_keys", trackedKeys)
 	r.number("tracking_total_items", trackedItems)
 	r.number("tracking_total_prefixes", trackedPrefixes)
 	r.number("total_error_replies", errorReplies)
+	r.number("total_reads_processed", traffic.reads)
+	r.number("total_writes_processed", traffic.writes)
 	r.number("client_query_buffer_limit_disconnections", srv.stats.oversizedRequests.Load())
 	r.number("client_output_buffer_limit_disconnections", srv.stats.outputLimitCloses.Load())
+	r.number("slowlog_commands_count", slow.count)
+	r.fraction("slowlog_commands_time_ms_max", inMillis(slow.max))
+	r.fraction("slowlog_commands_time_ms_sum", inMillis(slow.sum))
 	r.number("acl_access_denied_auth", srv.access.log.Count(acl.DeniedAuth))
 	r.number("acl_access_denied_cmd", srv.access.log.Count(acl.DeniedCommand))
 	r.number("acl_access_denied_key", srv.access.log.Count(acl.DeniedKey))
@@ -217,19 +217,44 @@ func infoReplication(srv *Server, r *infoReport) {
 }
 
 func infoCPU(_ *Server, r *infoReport) {
-	var usage unix.Rusage
-	if unix.Getrusage(unix.RUSAGE_SELF, &usage) == nil {
-		r.text("used_cpu_sys", fmt.Sprintf("%d.%06d", usage.Stime.Sec, usage.Stime.Usec))
-		r.text("used_cpu_user", fmt.Sprintf("%d.%06d", usage.Utime.Sec, usage.Utime.Usec))
+	for _, who := range []struct {
+		suffix string
+		id     int
+	}{{"", unix.RUSAGE_SELF}, {"_children", unix.RUSAGE_CHILDREN}} {
+		var usage unix.Rusage
+		if unix.Getrusage(who.id, &usage) == nil {
+			r.text("used_cpu_sys"+who.suffix, fmt.Sprintf("%d.%06d", usage.Stime.Sec, usage.Stime.Usec))
+			r.text("used_cpu_user"+who.suffix, fmt.Sprintf("%d.%06d", usage.Utime.Sec, usage.Utime.Usec))
+		}
 	}
 }
 
 func infoCommandStats(srv *Server, r *infoReport) {
-	for _, c := range sortedCommands() {
-		if t := srv.stats.totals(c); t.calls+t.rejected > 0 {
-			r.text("cmdstat_"+c.fullName, fmt.Sprintf("calls=%d,usec=%d,usec_per_call=%.2f,rejected_calls=%d,failed_calls=%d",
-				t.calls, t.nanos/1000, float64(t.nanos)/1000/float64(max(t.calls, 1)), t.rejected, t.failed))
+	tallies := srv.slowlog.readTallies()
+	for _, c := range srv.commandFigures() {
+		line := fmt.Sprintf("calls=%d,usec=%d,usec_per_call=%.2f,rejected_calls=%d,failed_calls=%d",
+			c.Calls, c.Time.Microseconds(), ratio(int64(c.Time), c.Calls)/1000, c.Rejected, c.Failed)
+		if slow := tallies[c.Name]; slow.count > 0 {
+			line += fmt.Sprintf(",slowlog_count=%d,slowlog_time_ms_sum=%.2f,slowlog_time_ms_max=%.2f", slow.count, inMillis(slow.sum), inMillis(slow.max))
 		}
+		r.text("cmdstat_"+c.Name, line)
+	}
+}
+
+func infoLatencyStats(srv *Server, r *infoReport) {
+	conf := srv.settings.Values()
+	if !conf.LatencyTracking || len(conf.LatencyPercentiles) == 0 {
+		return
+	}
+	for _, c := range srv.commandFigures() {
+		if c.Durations.Count == 0 {
+			continue
+		}
+		var shown []string
+		for _, p := range conf.LatencyPercentiles {
+			shown = append(shown, fmt.Sprintf("p%s=%.3f", strconv.FormatFloat(p, 'f', -1, 64), inMillis(c.Durations.Percentile(p))*1000))
+		}
+		r.text("latency_percentiles_usec_"+c.Name, strings.Join(shown, ","))
 	}
 }
 
@@ -241,10 +266,8 @@ func infoErrorStats(srv *Server, r *infoReport) {
 }
 
 func infoKeyspace(srv *Server, r *infoReport) {
-	for db := range srv.store.Databases() {
+	for _, db := range srv.databaseFigures() {
 		// Clients expect avg_ttl, and Redis too gives 0 for "not estimated".
-		if size, expiring := srv.store.Size(db); size > 0 {
-			r.text("db"+strconv.Itoa(db), fmt.Sprintf("keys=%d,expires=%d,avg_ttl=0", size, expiring))
-		}
+		r.text("db"+strconv.Itoa(db.Number), fmt.Sprintf("keys=%d,expires=%d,avg_ttl=0", db.Keys, db.Expiring))
 	}
 }

@@ -55,13 +55,20 @@ func (c *command) keyFlagsFor(args Args, nth int) []string {
 	return c.keyFlags(nth)
 }
 
-var overwritesKey, readsValue, removesKey = []string{"OW", "update"}, []string{"RO", "access"}, []string{"RM", "delete"}
+var (
+	overwritesKey, removesKey = []string{"OW", "update"}, []string{"RM", "delete"}
+	readsValue, updatesValue  = []string{"RO", "access"}, []string{"RW", "update"}
+)
 
 // variableKeyFlags returns the flags of a command's one key if its arguments narrow them, or else nil.
 func (c *command) variableKeyFlags(args Args) []string {
 	switch {
-	case c.fullName == "set" && !parsedSetOptions(args).get:
-		return overwritesKey
+	case c.fullName == "set":
+		if options := parsedSetOptions(args); !options.get && options.test.word != "" {
+			return updatesValue
+		} else if !options.get {
+			return overwritesKey
+		}
 	case c.fullName == "bitfield" && !bitfieldWrites(args):
 		return readsValue
 	case c.fullName == "delex" && !slices.ContainsFunc([]string{"ifeq", "ifne", "ifdeq", "ifdne"}, func(test string) bool { return args.Is(2, test) }):

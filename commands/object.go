@@ -24,12 +24,6 @@ var (
 			Summary: "Count the keys that hold this value: one, as values are never shared.",
 			Run:     inspect(objectRefcount)},
 	}})
-	_ = register(Spec{Name: "memory", Arity: -2, Summary: "Inspect the use of memory.", Subcommands: []Spec{
-		{Name: "usage", Arity: -3, Keys: keyAt(2), Flags: ReadOnly, Usage: "<key> [SAMPLES <count>]",
-			Summary:     "Estimate the bytes that a key and its value take.",
-			Differences: "The size is that of Cairn's layout before compression, in memory or on disk. SAMPLES is checked, but the estimate needs none.",
-			Run:         memoryUsage},
-	}})
 )
 
 const (
@@ -170,23 +164,4 @@ func hashEncoding(h kv.Hash) string {
 		return "listpackex"
 	}
 	return "listpack"
-}
-
-func memoryUsage(tx *kv.Tx, args Args, out *Reply) error {
-	for i := 3; i < len(args); i += 2 {
-		if !args.Is(i, "samples") || i+1 == len(args) {
-			return errSyntax
-		}
-		if samples, err := args.Int(i + 1); err != nil {
-			return err
-		} else if samples < 0 {
-			return errSyntax
-		}
-	}
-	if key := tx.Key(args[2]); key.Exists() {
-		out.Int(key.Size())
-	} else {
-		out.Null()
-	}
-	return nil
 }

@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/cairndb/cairn/commands/latency"
 	"github.com/cairndb/cairn/commands/settings"
 	"github.com/cairndb/cairn/kv"
 )
@@ -55,6 +56,8 @@ type Server struct {
 	pauses    pauses
 	monitors  monitors
 	slowlog   slowlog
+	spikes    latency.Monitor
+	sampler   sampler
 	load      atomic.Pointer[Load]
 	access    access
 

@@ -74,6 +74,7 @@ type Session struct {
 	news          news
 
 	commandsRun, inputBytes, outputBytes int64
+	lastEnd                              time.Duration // see startTiming
 
 	multi       multiState
 	watched     []watchedKey
@@ -178,6 +179,7 @@ func (s *Session) take() []byte {
 	replies := s.out.Bytes()
 	s.outputBytes += int64(len(replies))
 	s.stats.outputBytes.Add(int64(len(replies)))
+	s.stats.writes.Add(int64(min(len(replies), 1)))
 	s.publishProfile()
 	s.out.Truncate(0)
 	s.replyStart = 0
@@ -215,6 +217,10 @@ func (s *Session) Limits() resp.Limits {
 
 // CountInput adds n bytes from the client to the server's statistics.
 func (s *Session) CountInput(n int) {
+	s.breakTiming()
+	if n > 0 {
+		s.stats.reads.Add(1)
+	}
 	s.inputBytes += int64(n)
 	s.stats.inputBytes.Add(int64(n))
 }
@@ -281,7 +287,9 @@ func (s *Session) isLocal() bool {
 	return s.link == nil || err == nil && addr.Addr().IsLoopback()
 }
 
+// publishProfile comes before every wait: for the client, a key or the end of a pause.
 func (s *Session) publishProfile() {
+	s.breakTiming()
 	s.editProfile(func(p *clientProfile) {
 		p.db, p.protocol, p.lastCommand = s.tx.DB(), s.out.Protocol(), s.lastCommand
 		p.queued, p.queuedBytes, p.watched = -1, s.multi.bytes, len(s.watched)

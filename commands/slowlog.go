@@ -2,6 +2,7 @@ package commands
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -11,19 +12,11 @@ const slowlogFlags = Admin | Loading | Stale | keyless
 
 var _ = register(Spec{Name: "slowlog", Arity: -2, Summary: "Inspect the log of slow commands.", Subcommands: []Spec{
 	{Name: "get", Arity: -2, Flags: slowlogFlags, Usage: "[<count>]",
-		Summary: "Return the latest slow commands: ten, or all for -1.",
-		Differences: "Times include waiting for locks, the disk, and a client that is slow to take a big reply. " +
-			"See `slowlog-log-slower-than` for which calls are timed.", Session: slowlogGet},
+		Summary:     "Return the latest slow commands: ten, or all for -1.",
+		Differences: "Times include waiting for locks, the disk, and a client that is slow to take a big reply.", Session: slowlogGet},
 	{Name: "len", Arity: 2, Flags: slowlogFlags, Summary: "Count the entries.", Session: slowlogLen},
 	{Name: "reset", Arity: 2, Flags: slowlogFlags, Summary: "Empty the log.", Session: slowlogReset},
 }})
-
-const (
-	// An entry keeps this many arguments, and this much of each.
-	maxSlowlogArgs, maxSlowlogArgBytes = 32, 128
-	// Below this threshold the log is worth reading the clock for every call.
-	exactSlowlogMicros = 10_000
-)
 
 type slowEntry struct {
 	id, unixSeconds, micros int64
@@ -35,27 +28,28 @@ type slowlog struct {
 	mu      sync.Mutex
 	entries []slowEntry // oldest first
 	nextID  int64
+	tallies map[string]slowTally // by command, since CONFIG RESETSTAT
 }
 
-// timesEveryCall reports whether the slow log needs the duration of each call of c.
-func (s *Session) timesEveryCall(c *command) bool {
-	threshold := s.settings.Values().SlowlogLogSlowerThan
-	return threshold >= 0 && (threshold < exactSlowlogMicros || c.Flags&Fast == 0 && c.fullName != "set")
+type slowTally struct {
+	count    int64
+	sum, max time.Duration
 }
 
-// logIfSlow follows a call that was timed.
-func (s *Session) logIfSlow(c *command, args Args, took time.Duration) {
+func (t slowTally) plus(other slowTally) slowTally {
+	return slowTally{t.count + other.count, t.sum + other.sum, max(t.max, other.max)}
+}
+
+func (s *Session) logSlow(c *command, args Args, took time.Duration) {
 	conf := s.settings.Values()
-	if conf.SlowlogLogSlowerThan < 0 || took.Microseconds() < conf.SlowlogLogSlowerThan || c.Flags&SkipSlowlog != 0 {
-		return
-	}
+	maxArgs, maxBytes := int(conf.SlowlogMaxArgs), int(conf.SlowlogMaxArgBytes)
 	entry := slowEntry{unixSeconds: time.Now().Unix(), micros: took.Microseconds(), addr: s.remoteAddr, name: s.readProfile().name}
-	for i, arg := range redacted(c, args)[:min(len(args), maxSlowlogArgs)] {
+	for i, arg := range redacted(c, args)[:min(len(args), maxArgs)] {
 		switch {
-		case i == maxSlowlogArgs-1 && len(args) > maxSlowlogArgs:
+		case i == maxArgs-1 && len(args) > maxArgs:
 			entry.args = append(entry.args, fmt.Sprintf("... (%d more arguments)", len(args)-i))
-		case len(arg) > maxSlowlogArgBytes:
-			entry.args = append(entry.args, fmt.Sprintf("%s... (%d more bytes)", arg[:maxSlowlogArgBytes], len(arg)-maxSlowlogArgBytes))
+		case len(arg) > maxBytes:
+			entry.args = append(entry.args, fmt.Sprintf("%s... (%d more bytes)", arg[:maxBytes], len(arg)-maxBytes))
 		default:
 			entry.args = append(entry.args, string(arg))
 		}
@@ -67,6 +61,22 @@ func (s *Session) logIfSlow(c *command, args Args, took time.Duration) {
 	log.nextID++
 	log.entries = append(log.entries, entry)
 	log.entries = log.entries[max(0, int64(len(log.entries))-conf.SlowlogMaxLen):]
+	if log.tallies == nil {
+		log.tallies = map[string]slowTally{}
+	}
+	log.tallies[c.fullName] = log.tallies[c.fullName].plus(slowTally{1, took, took})
+}
+
+func (log *slowlog) readTallies() map[string]slowTally {
+	log.mu.Lock()
+	defer log.mu.Unlock()
+	return maps.Clone(log.tallies)
+}
+
+func (log *slowlog) resetTallies() {
+	log.mu.Lock()
+	defer log.mu.Unlock()
+	log.tallies = nil
 }
 
 func slowlogGet(s *Session, args Args, out *Reply) (err error) {

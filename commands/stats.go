@@ -6,39 +6,24 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/cairndb/cairn/commands/latency"
 	"github.com/cairndb/cairn/kv"
 )
 
-const (
-	// statShards spreads sessions over separate counters, so that cores seldom share one.
-	statShards = 16
-
-	// Reading the clock costs as much as a fast command. So a counter times its
-	// first calls exactly, and from then on a sample that stands for the rest.
-	exactlyTimedCalls = 1024
-	timingSampleRate  = 64
-)
+// statShards spreads sessions over separate counters, so that cores seldom share one.
+const statShards = 16
 
 // commandStats counts the calls of one command by the sessions of one shard.
 type commandStats struct {
 	calls, nanos, rejected, failed atomic.Int64
-}
-
-// timingWeight returns how many calls the next one's duration stands for.
-func (c *commandStats) timingWeight() int64 {
-	switch calls := c.calls.Load(); {
-	case calls < exactlyTimedCalls:
-		return 1
-	case calls%timingSampleRate == 0:
-		return timingSampleRate
-	}
-	return 0
+	durations                      atomic.Pointer[latency.Histogram] // nil until a call is tracked
 }
 
 // statShard holds the counters that change with every command or read.
 type statShard struct {
 	commands                []commandStats // by command id
 	inputBytes, outputBytes atomic.Int64
+	reads, writes           atomic.Int64
 	hits, misses, changes   atomic.Int64
 	_                       [64]byte // keeps shards on separate cache lines
 }
@@ -77,14 +62,33 @@ func (s *serverStats) totals(c *command) (sum commandTotals) {
 	return sum
 }
 
+func (s *serverStats) allCalls() (calls int64) {
+	for i := range s.shards {
+		for id := range s.shards[i].commands {
+			calls += s.shards[i].commands[id].calls.Load()
+		}
+	}
+	return calls
+}
+
+func (s *serverStats) durations(c *command) *latency.Distribution {
+	sum := new(latency.Distribution)
+	for i := range s.shards {
+		sum.Add(s.shards[i].commands[c.id].durations.Load())
+	}
+	return sum
+}
+
 // shardTotals is statShard's other counters summed over the shards.
-type shardTotals struct{ inputBytes, outputBytes, hits, misses, changes int64 }
+type shardTotals struct{ inputBytes, outputBytes, reads, writes, hits, misses, changes int64 }
 
 func (s *serverStats) traffic() (sum shardTotals) {
 	for i := range s.shards {
 		shard := &s.shards[i]
 		sum.inputBytes += shard.inputBytes.Load()
 		sum.outputBytes += shard.outputBytes.Load()
+		sum.reads += shard.reads.Load()
+		sum.writes += shard.writes.Load()
 		sum.hits += shard.hits.Load()
 		sum.misses += shard.misses.Load()
 		sum.changes += shard.changes.Load()
@@ -97,10 +101,11 @@ func (s *serverStats) traffic() (sum shardTotals) {
 func (s *serverStats) reset(store kv.Stats) {
 	for i := range s.shards {
 		shard := &s.shards[i]
-		zeroCounters(&shard.inputBytes, &shard.outputBytes, &shard.hits, &shard.misses)
+		zeroCounters(&shard.inputBytes, &shard.outputBytes, &shard.reads, &shard.writes, &shard.hits, &shard.misses)
 		for id := range shard.commands {
 			c := &shard.commands[id]
 			zeroCounters(&c.calls, &c.nanos, &c.rejected, &c.failed)
+			c.durations.Store(nil)
 		}
 	}
 	zeroCounters(&s.connections, &s.refusedConnections, &s.oversizedRequests, &s.outputLimitCloses)

@@ -48,6 +48,7 @@ type waiter struct {
 	command *command
 	args    argsStore
 	out     Reply
+	spent   atomic.Int64 // nanoseconds for which it has run
 
 	mu       sync.Mutex
 	waiting  atomic.Bool // changes under mu
@@ -155,12 +156,13 @@ func (s *Session) retry(q *keyQueue, c claim, seen *sighting, ready []*keyQueue)
 		}
 		return s.handle()
 	}
-	began := time.Since(s.created)
+	began := s.clock()
 	err := s.transact(attempt)
 	for s.server.outlastScript(err) {
 		err = s.transact(attempt)
 	}
 	s.invocation, w.served = invocation{}, false
+	w.spent.Add(int64(s.clock() - began))
 	if !locked {
 		w.mu.Lock()
 	}
@@ -168,7 +170,6 @@ func (s *Session) retry(q *keyQueue, c claim, seen *sighting, ready []*keyQueue)
 		w.out.Truncate(0)
 		s.remindAt(again.retryAt)
 	} else if err != errYield {
-		s.logIfSlow(w.command, w.args.args, time.Since(s.created)-began)
 		s.endWait(err)
 	}
 	w.mu.Unlock()
@@ -190,14 +191,11 @@ func (s *Session) endWait(err error) bool {
 	if !w.deadline.IsZero() {
 		w.timer.Stop()
 	}
-	if stats := &s.stats.commands[w.command.id]; w.refused {
+	if w.refused {
 		w.refused = false
-		stats.rejected.Add(1)
+		s.stats.commands[w.command.id].rejected.Add(1)
 	} else if err != errHungUp {
-		stats.calls.Add(1)
-		if err != nil && err != errTimedOut {
-			stats.failed.Add(1)
-		}
+		s.account(w.command, w.args.args, time.Duration(w.spent.Swap(0)), err != nil && err != errTimedOut)
 	}
 	w.places, w.err = emptied(w.places), err
 	w.waiting.Store(false)

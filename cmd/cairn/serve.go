@@ -67,13 +67,6 @@ func serve(c *cli.Context) error {
 		return &cliError{err, `correct or remove what is named above; "cairn serve --help" lists the settings`}
 	}
 	conf := registry.Values()
-	if conf.PprofAddr != "" {
-		stop, err := server.ServeProfiles(conf.PprofAddr)
-		if err != nil {
-			return &cliError{err, "pass a free address such as --pprof-addr 127.0.0.1:6060"}
-		}
-		defer stop()
-	}
 	listeners, err := server.Listen(conf.Bind, conf.Port)
 	if err != nil {
 		return &cliError{err, listenFix(err)}

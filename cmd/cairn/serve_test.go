@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"net"
-	"net/http"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -115,24 +114,5 @@ func TestCleanStops(t *testing.T) {
 	}
 	if reply, err := startCairn(t, dir).Connect(t).Do("DBSIZE"); err != nil || reply.Int() != int64(len(stops)) {
 		t.Errorf("DBSIZE is %v, error %v", reply, err)
-	}
-}
-
-func TestProfilesAreServed(t *testing.T) {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
-	}
-	addr := listener.Addr().String()
-	if err := listener.Close(); err != nil {
-		t.Fatal(err)
-	}
-	startCairn(t, t.TempDir(), "--pprof-addr", addr)
-	response, err := http.Get("http://" + addr + "/debug/pprof/heap")
-	if err != nil {
-		t.Fatal(err)
-	}
-	if err := response.Body.Close(); err != nil || response.StatusCode != http.StatusOK {
-		t.Errorf("got %s, error %v", response.Status, err)
 	}
 }

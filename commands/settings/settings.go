@@ -24,6 +24,7 @@ type Values struct {
 	given map[*Setting]bool
 
 	Persistence
+	Visibility
 
 	Dir                    string
 	Bind                   []string
@@ -39,8 +40,6 @@ type Values struct {
 	OutputLimits           OutputLimits
 	NotifyKeyspaceEvents   Events
 	TrackingTableMaxKeys   int64
-	SlowlogLogSlowerThan   int64 // in microseconds
-	SlowlogMaxLen          int64
 	HLLSparseMaxBytes      int64
 	BusyReplyThreshold     int64 // in milliseconds
 	StreamNodeMaxEntries   int64
@@ -49,7 +48,6 @@ type Values struct {
 	StreamIDMPMaxSize      int64
 	EnableDebugCommand     Access
 	ACL                    ACL
-	PprofAddr              string
 	TLSCluster             bool // MIGRATE uses TLS
 
 	Replica Replica

@@ -145,17 +145,6 @@ var effective = []Setting{
 		Doc:   "How many keys CLIENT TRACKING remembers, or 0 for any number. Past that, or past a sixteenth of `maxmemory`, keys are invalidated early.",
 	},
 	{
-		Name: "slowlog-log-slower-than", Default: "10000",
-		value: integer(-1, math.MaxInt64, func(v *Values) *int64 { return &v.SlowlogLogSlowerThan }),
-		Doc: "The microseconds from which a command enters SLOWLOG, or -1 for never. Below 10000 every call is timed, which costs some speed. " +
-			"Otherwise SET and the commands flagged `fast` are timed only one call in 64, after their first thousand.",
-	},
-	{
-		Name: "slowlog-max-len", Default: "128",
-		value: integer(0, math.MaxInt64, func(v *Values) *int64 { return &v.SlowlogMaxLen }),
-		Doc:   "How many entries SLOWLOG keeps.",
-	},
-	{
 		Name: "hll-sparse-max-bytes", Default: "3000",
 		value: size(0, func(v *Values) *int64 { return &v.HLLSparseMaxBytes }),
 		Doc:   "The size past which a HyperLogLog takes its dense form of 12 KB, which is faster to update.",
@@ -190,11 +179,6 @@ var effective = []Setting{
 		value: choice(func(v *Values) *Access { return &v.EnableDebugCommand },
 			[]option[Access]{{"no", NoClients}, {"yes", AllClients}, {"local", LocalClients}}),
 		Doc: "Who may use DEBUG: `no`, `yes`, or `local` for clients on the loopback interface.",
-	},
-	{
-		Name: "pprof-addr", Change: AtStart, repeatable: true,
-		value: text(func(v *Values) *string { return &v.PprofAddr }),
-		Doc:   "Cairn's own. An address such as `127.0.0.1:6060` on which to serve Go's profiles under `/debug/pprof/`, with no password. Empty means off.",
 	},
 	{
 		Name: "daemonize", Default: "no", Change: AtStart,

@@ -4,12 +4,9 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"net/http"
-	_ "net/http/pprof" // Registers its handlers for ServeProfiles.
 	"strconv"
 	"strings"
 	"syscall"
-	"time"
 )
 
 // Listen opens port on each of the addresses, which are in the form of Redis's
@@ -67,15 +64,4 @@ func closeListeners(listeners []net.Listener) {
 	for _, listener := range listeners {
 		_ = listener.Close() // It fails only if it is closed already.
 	}
-}
-
-// ServeProfiles serves Go's profiles over HTTP until stop is called.
-func ServeProfiles(address string) (stop func(), err error) {
-	listener, err := net.Listen("tcp", address)
-	if err != nil {
-		return nil, fmt.Errorf("cannot serve profiles on pprof-addr: %w", err)
-	}
-	profiles := &http.Server{ReadHeaderTimeout: time.Minute}
-	go func() { _ = profiles.Serve(listener) }() // It returns when it is closed.
-	return func() { _ = profiles.Close() }, nil
 }

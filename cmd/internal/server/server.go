@@ -15,6 +15,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/cairndb/cairn/cmd/internal/metrics"
 	"github.com/cairndb/cairn/commands"
 	"github.com/cairndb/cairn/commands/settings"
 	"github.com/cairndb/cairn/expire"
@@ -65,6 +66,11 @@ func Run(ctx context.Context, config Config) error {
 	if err != nil {
 		return err
 	}
+	endpoints, err := metrics.Listen(conf.MetricsAddr, conf.PprofAddr)
+	if err != nil {
+		return err
+	}
+	defer endpoints.Close()
 	began := time.Now()
 	store, err := kv.Open(kv.Options{
 		Dir: conf.Dir, Databases: int(conf.Databases), MemoryBytes: conf.MaxMemory,
@@ -92,11 +98,14 @@ func Run(ctx context.Context, config Config) error {
 		addrs = append(addrs, listener.Addr().String())
 		s.running.Go(func() { s.accept(listener) })
 	}
+	s.running.Go(engine.Sample)
+	endpoints.Watch(engine)
 	log.Info("ready to accept connections", "addresses", addrs, "after", time.Since(began).Round(time.Millisecond))
 
 	defer context.AfterFunc(ctx, engine.Shutdown)()
 	<-engine.ShuttingDown()
 	log.Info("stopping")
+	endpoints.Watch(nil)
 	closeListeners(config.Listeners)
 	if !s.stopConns() {
 		store.SyncJournal()
