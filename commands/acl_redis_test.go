@@ -29,7 +29,7 @@ func aclPair(t *testing.T) func(args ...string) {
 // callsOf returns well-formed calls of c, whose keys are a, b, c and so on.
 func callsOf(c *command) (calls [][]string) {
 	tails := map[string][]string{
-		"set":               {"a v", "a v GET", "a v NX", "a v IFEQ x", "a v IFDNE x", "a v EX 1 GET"},
+		"set":               {"a v", "a v GET", "a v NX", "a v IFEQ x", "a v IFDNE x", "a v EX 1 GET", "a v EX GET", "a v IFEQ get"},
 		"bitfield":          {"a", "a GET u8 0", "a SET u8 0 1", "a OVERFLOW SAT GET u8 0", "a GET u8 0 INCRBY u8 0 1"},
 		"delex":             {"a", "a IFEQ x"},
 		"sort":              {"a", "a STORE b"},

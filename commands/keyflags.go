@@ -64,9 +64,12 @@ var (
 func (c *command) variableKeyFlags(args Args) []string {
 	switch {
 	case c.fullName == "set":
-		if options := parsedSetOptions(args); !options.get && options.test.word != "" {
+		// As in Redis, a word counts wherever it stands, even as another option's value.
+		switch has := func(word string) bool { return slices.ContainsFunc(args[3:], func(arg []byte) bool { return Args{arg}.Is(0, word) }) }; {
+		case has("get"):
+		case has("ifeq"), has("ifne"), has("ifdeq"), has("ifdne"):
 			return updatesValue
-		} else if !options.get {
+		default:
 			return overwritesKey
 		}
 	case c.fullName == "bitfield" && !bitfieldWrites(args):
