@@ -41,7 +41,7 @@ func (j *bulkJob) start(group *sync.WaitGroup, work func() error) {
 
 func (j *bulkJob) path(name string) string { return j.store.opts.FS.PathJoin(j.dir, name) }
 
-var errNoRoom = errors.New("the disk is full, down to the reserve that a server needs")
+var errAtReserve = errors.New("the disk is full, down to the reserve that a server needs")
 
 // create leaves the reserve alone, since a server may be running beside the job. A job of one file is too small to matter.
 func (j *bulkJob) create(path string) (vfs.File, error) {
@@ -49,7 +49,7 @@ func (j *bulkJob) create(path string) (vfs.File, error) {
 		return nil, err
 	}
 	if j.created.Swap(true) && j.store.Room() == 0 {
-		return nil, errNoRoom
+		return nil, errAtReserve
 	}
 	return j.store.opts.FS.Create(path, vfs.WriteCategoryUnspecified)
 }
