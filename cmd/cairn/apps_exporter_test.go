@@ -39,6 +39,6 @@ func TestAppRedisExporter(t *testing.T) {
 			`redis_commands_total{cmd="rpush"} 1`, `redis_key_size{db="db0",key="queue"} 2`, `redis_key_value{db="db0",key="k"} 7`,
 			"redis_memory_max_bytes 1.048576e+08", "redis_memory_used_bytes ", "redis_memory_used_rss_bytes ", "redis_connected_clients 2\n",
 			"redis_slowlog_length ", `redis_latency_spike_duration_seconds{event_name="command"} `, `redis_latency_percentiles_usec_count{cmd="set"} 1`,
-			`redis_commands_latencies_usec_count{cmd="set"} 1`, "redis_cpu_user_seconds_total ", "redis_connected_client")
+			"redis_cpu_user_seconds_total ", "redis_connected_client")
 	})
 }

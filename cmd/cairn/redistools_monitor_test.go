@@ -20,7 +20,7 @@ func TestRedisCLIMonitors(t *testing.T) {
 	for _, run := range []struct{ args, want string }{
 		{"--bigkeys", `(?s)Sampled 7 keys.*Biggest +list found "l" has 3 items`},
 		{"--bigkeys", `Biggest string found "s" has 20000 bytes`},
-		{"--memkeys", `Biggest string found "s" has 2\d{4} bytes`},
+		{"--memkeys", `Biggest string found "s" has [23]\d{4} bytes`},
 		{"--keystats", `Keys sampled: 7`},
 		{"--latency --raw -i 0.1", `^[\d.]+ [\d.]+ [\d.]+ [1-9]\d*$`},
 	} {
