@@ -60,6 +60,7 @@ func (s *Session) release() {
 	s.unsubscribeAll()
 	s.stopTracking()
 	s.setMonitoring(false)
+	s.stopShipping()
 	s.resetClientModes()
 }
 

@@ -80,6 +80,7 @@ type Session struct {
 	watched     []watchedKey
 	watchBroken atomic.Bool
 	waiter      waiter
+	shipping    *shipping
 	ready       []*keyQueue // that it must serve before it goes on
 
 	// The current command, kept here so that running one allocates nothing.

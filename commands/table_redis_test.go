@@ -31,6 +31,9 @@ func TestTableAgreesWithRedis(t *testing.T) {
 			t.Fatal(err)
 		}
 		want, got := reply.Items[0], cairn.do("COMMAND", "INFO", c.fullName).Items[0]
+		if c.fullName == "ship" { // Cairn's own.
+			continue
+		}
 		if want.IsNull() {
 			t.Errorf("Redis has no %s", c.fullName)
 			continue
