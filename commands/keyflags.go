@@ -65,7 +65,9 @@ func (c *command) variableKeyFlags(args Args) []string {
 	switch {
 	case c.fullName == "set":
 		// As in Redis, a word counts wherever it stands, even as another option's value.
-		switch has := func(word string) bool { return slices.ContainsFunc(args[3:], func(arg []byte) bool { return Args{arg}.Is(0, word) }) }; {
+		switch has := func(word string) bool {
+			return slices.ContainsFunc(args[3:], func(arg []byte) bool { return Args{arg}.Is(0, word) })
+		}; {
 		case has("get"):
 		case has("ifeq"), has("ifne"), has("ifdeq"), has("ifdne"):
 			return updatesValue

@@ -4,8 +4,7 @@ import (
 	"math"
 	"sort"
 
-	"github.com/zeebo/xxh3"
-
+	"github.com/cairndb/cairn/commands/dataset"
 	"github.com/cairndb/cairn/commands/settings"
 	"github.com/cairndb/cairn/kv"
 )
@@ -374,7 +373,7 @@ func placeEntry(conf *settings.Values, s kv.Stream, h *kv.StreamHeader, fields A
 	var names uint64
 	var total, nameBytes, valueBytes int
 	for i := 0; i < len(fields); i += 2 {
-		names = xxh3.HashSeed(fields[i], names)
+		names = dataset.HashFieldName(names, fields[i])
 		total += len(fields[i]) + len(fields[i+1])
 		nameBytes += listpackEntryBytes(fields[i])
 		valueBytes += listpackEntryBytes(fields[i+1])

@@ -2,10 +2,13 @@ package commands
 
 import (
 	"cmp"
+	"encoding/binary"
 	"fmt"
+	"math/bits"
 
 	"github.com/zeebo/xxh3"
 
+	"github.com/cairndb/cairn/commands/dataset"
 	"github.com/cairndb/cairn/commands/settings"
 	"github.com/cairndb/cairn/kv"
 )
@@ -18,12 +21,10 @@ var (
 		Differences: "The record lasts for the stream's IDMP-DURATION from now. Redis counts from the time in the entry's id."})
 )
 
-// What a stream that is created in replay starts with, whatever the settings are by then.
-const replayReceiptSeconds, replayReceiptLimit = 100, 100
-
 // createStream makes a missing key an empty stream. The command must go on to journal itself.
 func createStream(conf *settings.Values, tx *kv.Tx, name []byte, s kv.Stream, h *kv.StreamHeader) {
-	h.ReceiptSeconds, h.ReceiptLimit = replayReceiptSeconds, replayReceiptLimit
+	// In replay a stream starts with these, whatever the settings are by then.
+	h.ReceiptSeconds, h.ReceiptLimit = dataset.DefaultReceiptSeconds, dataset.DefaultReceiptLimit
 	if !tx.Replaying() && (conf.StreamIDMPDuration != h.ReceiptSeconds || conf.StreamIDMPMaxSize != h.ReceiptLimit) {
 		h.ReceiptSeconds, h.ReceiptLimit = conf.StreamIDMPDuration, conf.StreamIDMPMaxSize
 		// A group is the only way to make a stream without using up an id.
@@ -43,15 +44,18 @@ func (o *addOptions) message() kv.Message {
 	return kv.Message{Producer: o.idempotence[1], Name: contentName(o.fields)}
 }
 
-// contentName names a message by its fields, in any order.
+// contentName names a message by its fields, in any order. It is Redis's hash, so that receipts carry over.
 func contentName(fields Args) []byte {
-	var sum xxh3.Uint128
+	var sum, xor xxh3.Uint128
+	pair := make([]byte, 0, 256)
 	for i := 0; i < len(fields); i += 2 {
-		hash := xxh3.Hash128Seed(fields[i+1], xxh3.Hash(fields[i]))
-		sum.Lo, sum.Hi = sum.Lo+hash.Lo, sum.Hi+hash.Hi
+		pair = binary.LittleEndian.AppendUint64(append(pair[:0], fields[i]...), uint64(len(fields[i])))
+		pair = append(pair, fields[i+1]...)
+		hash := xxh3.Hash128(pair)
+		sum.Lo, sum.Hi, xor.Lo, xor.Hi = sum.Lo+hash.Lo, sum.Hi+hash.Hi, xor.Lo^hash.Lo, xor.Hi^hash.Hi
 	}
-	name := sum.Bytes()
-	return name[:]
+	name := binary.LittleEndian.AppendUint64(make([]byte, 0, 16), sum.Lo^bits.RotateLeft64(xor.Hi, 1))
+	return binary.LittleEndian.AppendUint64(name, sum.Hi^bits.RotateLeft64(xor.Lo, 1))
 }
 
 // parseReceiptOption parses the value at i, unless the option has had one already.

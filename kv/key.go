@@ -94,6 +94,7 @@ func (k Key) MoveTo(dst Key) {
 }
 
 // CopyTo replaces dst with a copy of k's value and deadline. If k is missing, it deletes dst.
+// k may come from a Snapshot of another store.
 func (k Key) CopyTo(dst Key) {
 	from := k.r
 	switch {
@@ -106,16 +107,25 @@ func (k Key) CopyTo(dst Key) {
 		dst.r.replace(from.e.form(), from.e.deadline, from.e.value())
 		return
 	}
-	scratch := from.tx.scratchIn(dst.r.db)
+	scratch := dst.r.tx.scratchIn(dst.r.db)
 	to := scratch.r
 	to.makeLarge(k.Kind(), from.handle())
 	if k.Kind() == KindStream {
 		counters := from.e.value()[codec.StreamSerialAt:]
 		copy(to.splice(codec.StreamSerialAt, 0, len(counters)), counters)
 	}
+	// Each store hashes members with a seed of its own.
+	rehash := from.tx.store.memberSeed != to.tx.store.memberSeed && (k.Kind() == KindHash || k.Kind() == KindSet || k.Kind() == KindZSet)
 	for index := range from.object().trees {
 		from.walk(index, 0, from.length(index), false, func(key, value []byte) bool {
-			to.tree(index).push(key, value)
+			if from.tx != to.tx {
+				to.writing(len(key) + len(value))
+			}
+			if rehash && index == mainTree {
+				to.putMember(from.memberName(key), value)
+			} else {
+				to.tree(index).push(key, value)
+			}
 			return true
 		})
 	}

@@ -220,12 +220,16 @@ func (tx *Tx) spend(effort int) {
 	writing := tx.committed || tx.lapsed || slices.ContainsFunc(tx.refs, func(r *ref) bool { return r.private && r.large() })
 	tx.unlock()
 	err := attempt(func() { tx.admit(writing) })
+	if tx.relock(); err != nil && !tx.committed {
+		panic(unwind{err})
+	}
+}
+
+// relock takes back the locks of reserved keys.
+func (tx *Tx) relock() {
 	tx.acquire()
 	for _, r := range tx.refs {
 		r.reattach()
-	}
-	if err != nil && !tx.committed {
-		panic(unwind{err})
 	}
 }
 

@@ -14,6 +14,8 @@ import (
 type Writer struct {
 	// Compress packs with LZF each string that is given whole and gets shorter by it.
 	Compress bool
+	// NoChecksum writes zero in place of the checksum, as Redis does with rdbchecksum off.
+	NoChecksum bool
 
 	out     io.Writer
 	version Version
@@ -58,7 +60,8 @@ func (w *Writer) Close() error {
 	} else {
 		w.buf = append(w.buf, opEnd)
 	}
-	w.buf = binary.LittleEndian.AppendUint64(w.buf, updateCRC(w.crc, w.buf))
+	w.sum()
+	w.int64(int64(w.crc))
 	w.send(w.buf)
 	w.buf = nil
 	if w.lzf != nil {
@@ -66,6 +69,12 @@ func (w *Writer) Close() error {
 		w.lzf = nil
 	}
 	return w.err
+}
+
+func (w *Writer) sum() {
+	if !w.NoChecksum {
+		w.crc = updateCRC(w.crc, w.buf)
+	}
 }
 
 func (w *Writer) send(data []byte) {
@@ -77,7 +86,7 @@ func (w *Writer) send(data []byte) {
 // spill writes the buffer if it is full.
 func (w *Writer) spill() {
 	if len(w.buf) >= flushBytes {
-		w.crc = updateCRC(w.crc, w.buf)
+		w.sum()
 		w.send(w.buf)
 		w.buf = w.buf[:0]
 	}
