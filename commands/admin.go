@@ -1,8 +1,10 @@
 package commands
 
 import (
+	"bytes"
 	"fmt"
 	"math"
+	"slices"
 	"strconv"
 	"time"
 
@@ -76,6 +78,7 @@ func shutdown(s *Session, args Args, _ *Reply) error {
 		return Error("ERR No shutdown in progress.")
 	}
 	s.server.Log.Info("a client asked for a shutdown", "client", s.remoteAddr)
+	s.server.primary.hurried.Store(slices.ContainsFunc(args, func(arg []byte) bool { return bytes.EqualFold(arg, []byte("now")) }))
 	s.closing = true // The closed connection is the only reply.
 	s.server.Shutdown()
 	return nil

@@ -193,13 +193,16 @@ func clientList(s *Session, args Args, out *Reply) error {
 func parseClientType(args Args, i int) (string, error) {
 	for _, kind := range []string{"normal", "pubsub", "master", "replica", "slave"} {
 		if args.Is(i, kind) {
-			return kind, nil
+			return strings.Replace(kind, "slave", "replica", 1), nil
 		}
 	}
 	return "", Error(fmt.Sprintf("ERR Unknown client type '%s'", wholeExcerpt(args[i])))
 }
 
 func (s *Session) clientType() string {
+	if s.feeding.Load() {
+		return "replica"
+	}
 	if s.subscribed.Load() {
 		return "pubsub"
 	}
@@ -217,7 +220,7 @@ func (s *Session) describe() string {
 		user = p.user.Name
 	}
 	flags := strings.Join(shownLabels([]labelled{
-		{"O", p.monitoring}, {"P", s.subscribed.Load()}, {"x", p.queued >= 0}, {"b", s.isBlocked() || s.paused.Load()},
+		{"O", p.monitoring}, {"S", s.feeding.Load()}, {"P", s.subscribed.Load()}, {"x", p.queued >= 0}, {"b", s.isBlocked() || s.paused.Load()},
 		{"t", t.on}, {"R", t.brokenRedirect}, {"B", t.broadcast}, {"d", s.watchBroken.Load()}, {"e", p.noEvict}, {"T", p.noTouch},
 	}), "")
 	return fmt.Sprintf("id=%d addr=%s laddr=%s name=%s age=%d idle=%d flags=%s db=%d sub=%d psub=%d ssub=%d multi=%d watch=%d "+

@@ -177,6 +177,7 @@ func (s *Session) showListening() {
 
 func (kind topicKind) publish(s *Session, args Args, out *Reply) error {
 	b := &s.server.broker
+	s.passOn(args)
 	if !s.nested() {
 		out.Int(int64(b.publish(s, kind, args[1], args[2])))
 		return nil

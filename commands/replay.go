@@ -11,7 +11,7 @@ import (
 )
 
 // ErrUnknownCommand is a Replayer's answer to a command that Cairn does not have.
-var ErrUnknownCommand = errors.New("Cairn has no such command") //nolint:staticcheck // It starts with a name.
+var ErrUnknownCommand = errors.New("unknown command")
 
 // Replayer runs a stream of commands that have run once before: the journal, an AOF, or a backup's.
 // It expires and journals nothing, and knows no users, renamed commands or limits.

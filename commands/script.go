@@ -250,6 +250,9 @@ func (h *scriptHost) admit(args Args) (*command, error) {
 	if err := h.session.permitScripted(c, args); err != nil {
 		return c, err
 	}
+	if err := h.session.admitWithFewReplicas(c); err != nil && !h.wrote {
+		return c, err
+	}
 	switch {
 	case h.readOnly && c.mayReplicate():
 		return c, Error("ERR Write commands are not allowed from read-only scripts.")

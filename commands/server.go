@@ -58,6 +58,7 @@ type Server struct {
 	slowlog   slowlog
 	spikes    latency.Monitor
 	sampler   sampler
+	primary   primary
 	load      atomic.Pointer[Load]
 	access    access
 
@@ -85,6 +86,7 @@ func NewServer(store *kv.Store, registry *settings.Registry) *Server {
 	srv.scripting.init(srv)
 	srv.access.init(registry.Values().RequirePass)
 	srv.watchSettings()
+	srv.applyPrimarySettings(registry.Values())
 	store.SetObserver(&observer{server: srv})
 	return srv
 }

@@ -76,6 +76,9 @@ type Session struct {
 	commandsRun, inputBytes, outputBytes int64
 	lastEnd                              time.Duration // see startTiming
 
+	replicaLink *replicaLink // nil unless it has spoken as a replica
+	feeding     atomic.Bool  // it carries a replica's feed
+
 	multi       multiState
 	watched     []watchedKey
 	watchBroken atomic.Bool
@@ -135,6 +138,7 @@ func (s *Session) Close() {
 	s.closing = true
 	s.gone.Store(true)
 	s.wakeListeners()
+	s.stopFeeding()
 	s.release()
 	s.outbox.close()
 	s.server.forget(s)
@@ -249,7 +253,7 @@ func (s *Session) startReply() {
 }
 
 func (s *Session) endReply(c *command) {
-	if s.muted {
+	if s.muted || s.feeding.Load() {
 		s.out.Truncate(s.replyStart)
 	}
 	s.finished(c)

@@ -330,7 +330,7 @@ func TestReplayStopsAtAnUnknownCommand(t *testing.T) {
 
 	srv = openCoreServer(t, fs)
 	defer srv.store.Abandon()
-	if err := srv.Recover(); !strings.Contains(fmt.Sprint(err), "unknown command 'FUTURESET'") {
+	if err := srv.Recover(); !strings.Contains(fmt.Sprint(err), `replaying "FUTURESET": unknown command`) {
 		t.Errorf("got %v", err)
 	}
 }

@@ -23,6 +23,8 @@ type wait struct {
 	onNoKey bool          // run again, too, when a key is deleted or changes type
 	retry   Args          // what to run again, if not the command as it was sent
 	retryAt int64         // when to run again even if no key changes, in Unix milliseconds; 0: never
+	// answer, for a wait on no key, writes the reply however the wait has ended.
+	answer func(out *Reply)
 }
 
 func (*wait) Error() string { return "the command would block" }
@@ -49,6 +51,7 @@ type waiter struct {
 	args    argsStore
 	out     Reply
 	spent   atomic.Int64 // nanoseconds for which it has run
+	answer  func(out *Reply)
 
 	mu       sync.Mutex
 	waiting  atomic.Bool // changes under mu
@@ -68,7 +71,7 @@ func (s *Session) block(request *wait) {
 	s.out.Truncate(s.replyStart)
 	w, b := &s.waiter, &s.server.blocking
 	w.turn.Lock() // Until park, when the transaction is over.
-	w.parked, w.command = true, s.running
+	w.parked, w.command, w.answer = true, s.running, request.answer
 	w.round++
 	w.out.SetProtocol(s.out.Protocol())
 	if request.retry != nil {
@@ -242,6 +245,11 @@ func (s *Session) Resume() bool {
 	w.parked = false
 	// Messages that are waiting may be about what the command has read, so they follow its reply.
 	s.startReply()
+	if w.answer != nil {
+		if w.answer(&w.out); w.err == errTimedOut {
+			w.err = nil
+		}
+	}
 	switch w.err {
 	case nil:
 		s.out.Raw(w.out.Bytes())
@@ -284,7 +292,7 @@ func clientUnblock(s *Session, args Args, out *Reply) error {
 
 // parseTimeout parses a blocking command's timeout: a fraction if the unit is
 // time.Second, and otherwise a whole number of milliseconds.
-func parseTimeout(tx *kv.Tx, arg []byte, unit time.Duration) (time.Duration, error) {
+func parseTimeout(clock interface{ Now() int64 }, arg []byte, unit time.Duration) (time.Duration, error) {
 	const errRange = Error("ERR timeout is out of range")
 	ms, whole := num.ParseInt(arg)
 	switch {
@@ -319,7 +327,7 @@ func parseTimeout(tx *kv.Tx, arg []byte, unit time.Duration) (time.Duration, err
 	switch {
 	case ms < 0:
 		return 0, Error("ERR timeout is negative")
-	case ms > 0 && ms > math.MaxInt64-tx.Now():
+	case ms > 0 && ms > math.MaxInt64-clock.Now():
 		return 0, errRange
 	}
 	return time.Duration(min(ms, longestWaitMs)) * time.Millisecond, nil

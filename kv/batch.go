@@ -75,7 +75,7 @@ func (tx *Tx) commitBatch() {
 	if tx.relayDue {
 		tx.relayDue, tx.mustFlush = false, tx.appendRelayed()
 	} else if !tx.batch.Empty() {
-		tx.mustFlush = tx.store.journal.Append(tx.batch.DB(), &tx.batch)
+		tx.mustFlush = tx.append(tx.batch.DB(), &tx.batch)
 	}
 	tx.journaled() // Even with no change, its messages must go out before its locks do.
 }

@@ -37,6 +37,7 @@ type Piece = journal.Piece
 // Follower reads the journal as it grows, from its files. It keeps what it has yet to read from being trimmed.
 type Follower struct {
 	job
+	ID     string // that the stream has now
 	reader *journal.Reader
 	at     atomic.Int64
 }
@@ -57,7 +58,7 @@ func (s *Store) Follow(id string, offset int64) (*Follower, error) {
 		j.end()
 		return nil, err
 	}
-	follower := &Follower{job: j, reader: s.journal.NewReader(offset)}
+	follower := &Follower{job: j, ID: f.ID, reader: s.journal.NewReader(offset)}
 	follower.at.Store(offset)
 	f.followers[follower] = struct{}{}
 	return follower, nil
@@ -198,3 +199,18 @@ func (s *Store) Announce(args ...[]byte) {
 		s.journal.Flush()
 	}
 }
+
+// Announce is Store.Announce, but keeps the command in its place among a Batch's.
+func (tx *Tx) Announce(args [][]byte) {
+	switch {
+	case !tx.batching:
+		tx.store.Announce(args...)
+	case !tx.store.IsReplica():
+		var record journal.Record
+		record.Add(args, nil)
+		tx.batch.Extend(tx.db, &record)
+	}
+}
+
+// LastOffset is an offset of the stream that lies past all of the transaction's writes.
+func (tx *Tx) LastOffset() int64 { return min(tx.wroteTo, tx.store.Offset()) }

@@ -44,6 +44,7 @@ type Tx struct {
 	replay   bool
 	noTouch  bool
 	observer Observer
+	wroteTo  int64 // see LastOffset
 
 	batching bool
 	batch    journal.Record
@@ -345,7 +346,9 @@ func (tx *Tx) append(db int, record *journal.Record) bool {
 		tx.batch.Extend(db, record)
 		return false
 	}
-	return tx.store.journal.Append(db, record)
+	flush := tx.store.journal.Append(db, record)
+	tx.wroteTo = tx.store.Offset()
+	return flush
 }
 
 // reset releases everything, and readies the transaction for the next command.

@@ -51,6 +51,7 @@ type Values struct {
 	TLSCluster             bool // MIGRATE uses TLS
 
 	Replica Replica
+	Primary Primary
 
 	inert [inertCount]int64
 }

@@ -107,6 +107,7 @@ func Run(ctx context.Context, config Config) error {
 	log.Info("stopping")
 	endpoints.Watch(nil)
 	closeListeners(config.Listeners)
+	engine.AwaitReplicas()
 	if !s.stopConns() {
 		store.SyncJournal()
 		log.Warn("stopped in the middle of a script, whose writes are dropped; the next start replays the journal")
