@@ -1,6 +1,9 @@
 package codec
 
-import "encoding/binary"
+import (
+	"encoding/binary"
+	"math"
+)
 
 // Manifest is the state, other than rows, that a checkpoint commits.
 type Manifest struct {
@@ -23,6 +26,8 @@ type Manifest struct {
 type Keyspace struct {
 	ID             uint32
 	Keys, Expiring int64
+	// Subexpiring is how many keys have the flag FieldDeadlines. It is negative if the manifest does not say.
+	Subexpiring int64
 }
 
 // ObjectName locates an object's rows.
@@ -62,7 +67,11 @@ func AppendManifest(dst []byte, m *Manifest) []byte {
 		put(uint64(t.Stream.Kind), t.Stream.Group, t.Stream.Consumer, uint64(t.Stream.TimeMs))
 	}
 	put(uint64(len(m.Functions)))
-	return append(dst, m.Functions...)
+	dst = append(dst, m.Functions...)
+	for _, k := range m.Databases {
+		put(uint64(max(k.Subexpiring+1, 0)))
+	}
+	return dst
 }
 
 // DecodeManifest is the inverse of AppendManifest. The result does not alias data.
@@ -85,5 +94,11 @@ func DecodeManifest(data []byte) (*Manifest, error) {
 		m.Trims = append(m.Trims, t)
 	}
 	m.Functions = append(m.Functions, d.take(d.uvarint())...)
+	ended := len(d.rest) == 0 // The first manifests end here.
+	for i := range m.Databases {
+		if m.Databases[i].Subexpiring = -1; !ended {
+			m.Databases[i].Subexpiring += int64(d.uvarint() & math.MaxInt64)
+		}
+	}
 	return m, d.finish()
 }

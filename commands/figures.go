@@ -27,6 +27,7 @@ type CommandFigures struct {
 type DatabaseFigures struct {
 	Number         int
 	Keys, Expiring int64
+	Subexpiring    int64 // negative if it is not known
 }
 
 // Figures returns the present figures. It waits for no command.
@@ -55,7 +56,7 @@ func (srv *Server) commandFigures() (all []CommandFigures) {
 func (srv *Server) databaseFigures() (all []DatabaseFigures) {
 	for db := range srv.store.Databases() {
 		if keys, expiring := srv.store.Size(db); keys > 0 {
-			all = append(all, DatabaseFigures{db, keys, expiring})
+			all = append(all, DatabaseFigures{db, keys, expiring, srv.store.Subexpiring(db)})
 		}
 	}
 	return all

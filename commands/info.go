@@ -1,12 +1,14 @@
 package commands
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"math"
 	"os"
 	"path/filepath"
 	"runtime"
+	"runtime/debug"
 	"slices"
 	"strconv"
 	"strings"
@@ -106,12 +108,16 @@ func infoServer(srv *Server, r *infoReport) {
 	}
 	r.text("redis_version", RedisVersion)
 	r.text("cairn_version", Version)
+	revision, modified := buildRevision()
+	r.text("redis_git_sha1", revision)
+	r.number("redis_git_dirty", modified)
 	r.text("redis_mode", "standalone")
 	var system unix.Utsname
 	if unix.Uname(&system) == nil {
 		r.text("os", unix.ByteSliceToString(system.Sysname[:])+" "+unix.ByteSliceToString(system.Release[:])+" "+unix.ByteSliceToString(system.Machine[:]))
 	}
 	r.number("arch_bits", strconv.IntSize)
+	r.text("multiplexing_api", cmp.Or(map[string]string{"linux": "epoll"}[runtime.GOOS], "kqueue"))
 	r.text("go_version", runtime.Version())
 	r.number("process_id", int64(os.Getpid()))
 	r.text("run_id", srv.runID)
@@ -123,13 +129,35 @@ func infoServer(srv *Server, r *infoReport) {
 	r.text("config_file", file)
 }
 
+// buildRevision returns the commit that the program was built from, and 1 if the tree had changes.
+func buildRevision() (revision string, modified int64) {
+	revision = "00000000"
+	if build, ok := debug.ReadBuildInfo(); ok {
+		for _, setting := range build.Settings {
+			if setting.Key == "vcs.revision" {
+				revision = fmt.Sprintf("%.8s", setting.Value)
+			} else if setting.Key == "vcs.modified" && setting.Value == "true" {
+				modified = 1
+			}
+		}
+	}
+	return revision, modified
+}
+
 func infoClients(srv *Server, r *infoReport) {
+	var subscribers, maxOutput int64
+	for _, s := range srv.listSessions() {
+		if maxOutput = max(maxOutput, s.outbox.size()); s.subscribed.Load() {
+			subscribers++
+		}
+	}
 	r.number("connected_clients", int64(srv.countSessions()))
 	r.number("cluster_connections", 0)
 	r.number("maxclients", srv.maxClients())
+	r.number("client_recent_max_output_buffer", maxOutput)
 	r.number("blocked_clients", srv.blocking.clients.Load()+srv.pauses.waiting.Load())
 	r.number("tracking_clients", srv.tracking.clients.Load())
-	r.number("pubsub_clients", int64(len(slices.DeleteFunc(srv.listSessions(), func(s *Session) bool { return !s.subscribed.Load() }))))
+	r.number("pubsub_clients", subscribers)
 	r.number("watching_clients", srv.watches.clients.Load())
 	watchedKeys, _ := srv.watches.countKeys()
 	r.number("total_watched_keys", watchedKeys)
@@ -183,6 +211,7 @@ func infoStats(srv *Server, r *infoReport) {
 	r.number("expired_subkeys", store.ExpiredFields-srv.stats.fieldsExpiredEarlier.Load())
 	r.number("expired_keys", store.ExpiredKeys-srv.stats.keysExpiredEarlier.Load())
 	r.number("evicted_keys", 0)
+	r.number("evicted_clients", 0)
 	r.number("evicted_scripts", srv.scripting.cache.Stats().Evicted)
 	r.number("keyspace_hits", traffic.hits)
 	r.number("keyspace_misses", traffic.misses)
@@ -268,6 +297,10 @@ func infoErrorStats(srv *Server, r *infoReport) {
 func infoKeyspace(srv *Server, r *infoReport) {
 	for _, db := range srv.databaseFigures() {
 		// Clients expect avg_ttl, and Redis too gives 0 for "not estimated".
-		r.text("db"+strconv.Itoa(db.Number), fmt.Sprintf("keys=%d,expires=%d,avg_ttl=0", db.Keys, db.Expiring))
+		line := fmt.Sprintf("keys=%d,expires=%d,avg_ttl=0", db.Keys, db.Expiring)
+		if db.Subexpiring >= 0 {
+			line += fmt.Sprintf(",subexpiry=%d", db.Subexpiring)
+		}
+		r.text("db"+strconv.Itoa(db.Number), line)
 	}
 }

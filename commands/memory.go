@@ -106,10 +106,12 @@ func infoMemory(srv *Server, r *infoReport) {
 		r.fraction("mem_fragmentation_ratio", ratio(m.rss, m.inUse()))
 		r.number("mem_fragmentation_bytes", m.rss-m.inUse())
 	}
+	r.number("mem_not_counted_for_evict", 0)
 	r.number("mem_clients_normal", m.clients)
 	r.text("mem_allocator", "go")
 	r.number("active_defrag_running", 0)
 	r.number("lazyfree_pending_objects", 0)
+	r.number("lazyfreed_objects", 0)
 }
 
 // inUse is the bytes that are allocated, which Redis measures fragmentation against.

@@ -77,3 +77,15 @@ func TestRatesAndMemory(t *testing.T) {
 	c.expect("CONFIG SET maxmemory 1000000gb", "OK")
 	c.expect("MEMORY DOCTOR", `- maxmemory is over three quarters .*`)
 }
+
+func TestSubexpiryCountsHashes(t *testing.T) {
+	c := newCoreClient(t, newCoreServer(t), nil)
+	c.expect("SET other v", "OK")
+	for _, step := range [][2]string{
+		{"HSETEX a EX 100 FIELDS 2 f v g v", "1"}, {"COPY a b", "2"}, {"RENAME a b", "1"}, {"HSET a f v", "1"},
+		{"HEXPIRE a 100 FIELDS 1 f", "2"}, {"SET b v", "1"}, {"HDEL a f", "0"},
+	} {
+		c.expect(step[0], `OK|\d`)
+		c.expect("INFO keyspace", ".*,subexpiry="+step[1]+"\r\n")
+	}
+}

@@ -179,6 +179,7 @@ func (b *Builder) End() (exists bool, err error) {
 	}
 
 	b.counts[b.key.DB].Keys++
+	b.counts[b.key.DB].Subexpiring += one(b.fieldDue != 0)
 	b.counts[b.key.DB].Expiring += one(b.key.Deadline != NoDeadline)
 	if due := sooner(b.key.Deadline, b.fieldDue); due != 0 {
 		b.section, b.keyBuf = codec.ExpirySection(b.section[:0], b.space), codec.AppendTimed(b.keyBuf[:0], due, b.key.Name)
@@ -242,6 +243,7 @@ func (b *Builder) Finish(functions []byte, progress func(done, total int64)) err
 			space.partial.Store(true)
 			space.keys.Store(count.Keys)
 			space.expiring.Store(count.Expiring)
+			space.subexpiring.Store(count.Subexpiring)
 		}
 	}
 	s.functions.Store(&functions)

@@ -3,6 +3,7 @@ package kv
 import (
 	"bytes"
 	"fmt"
+	"math"
 
 	"github.com/cockroachdb/pebble/v2"
 
@@ -63,12 +64,13 @@ func (c *checker) countRows() (n int64) {
 }
 
 func (c *checker) keyspace(space *keyspace) {
-	var keys, expiring int64
+	var keys, expiring, subexpiring int64
 	c.disk.scan(codec.KeySection(nil, space.id), nil, nil, func(name, row []byte) bool {
 		c.key = append(c.key[:0], name...)
 		c.own(name, row)
 		e := decodeEntry(space.id, name, row)
 		keys++
+		subexpiring += one(e.is(codec.FieldDeadlines))
 		if e.deadline != 0 {
 			expiring++
 		}
@@ -89,6 +91,8 @@ func (c *checker) keyspace(space *keyspace) {
 	})
 	c.expect(keys == space.keys.Load(), "a database has %d keys, not %d", keys, space.keys.Load())
 	c.expect(expiring == space.expiring.Load(), "%d keys have a deadline, not %d", expiring, space.expiring.Load())
+	counted := space.subexpiring.Load()
+	c.expect(subexpiring == counted || counted < math.MinInt32, "%d hashes have fields with deadlines, not %d", subexpiring, counted)
 }
 
 func (c *checker) object(e *entry) {

@@ -204,7 +204,7 @@ func (s *Store) manifest() *codec.Manifest {
 	m.Functions = *s.functions.Load()
 	m.Offset, m.Selected = s.journal.Position()
 	for _, k := range s.keyspaces() {
-		m.Databases = append(m.Databases, codec.Keyspace{ID: k.id, Keys: k.keys.Load(), Expiring: k.expiring.Load()})
+		m.Databases = append(m.Databases, codec.Keyspace{ID: k.id, Keys: k.keys.Load(), Expiring: k.expiring.Load(), Subexpiring: k.subexpiring.Load()})
 	}
 	m.Unpublished = slices.SortedFunc(maps.Keys(s.pending.unpublished), compareObjects)
 	for _, trim := range s.pending.trims {

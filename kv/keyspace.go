@@ -17,13 +17,15 @@ type keyspace struct {
 	_        [56]byte
 	keys     atomic.Int64
 	expiring atomic.Int64
+	// subexpiring counts the hashes that have a time for their fields. It is far below zero if they were never counted.
+	subexpiring atomic.Int64
 }
 
 // countChange is what a transaction adds to a keyspace's counts. Size shows it only once the transaction
 // is whole and in the journal.
 type countChange struct {
-	space          *keyspace
-	keys, expiring int64
+	space                       *keyspace
+	keys, expiring, subexpiring int64
 }
 
 func one(yes bool) int64 {
@@ -38,6 +40,7 @@ func (tx *Tx) count(change countChange) {
 		if c := &tx.counts[i]; c.space == change.space {
 			c.keys += change.keys
 			c.expiring += change.expiring
+			c.subexpiring += change.subexpiring
 			return
 		}
 	}
@@ -48,6 +51,9 @@ func (tx *Tx) publishCounts() {
 	for _, c := range tx.counts {
 		c.space.keys.Add(c.keys)
 		c.space.expiring.Add(c.expiring)
+		if c.subexpiring != 0 {
+			c.space.subexpiring.Add(c.subexpiring)
+		}
 	}
 	tx.counts = tx.counts[:0]
 }
@@ -71,6 +77,9 @@ func (s *Store) loadKeyspaces(stored []codec.Keyspace) {
 		space := &keyspace{id: k.ID}
 		space.keys.Store(k.Keys)
 		space.expiring.Store(k.Expiring)
+		if space.subexpiring.Store(max(k.Subexpiring, 0)); k.Subexpiring < 0 && k.Keys > 0 {
+			space.subexpiring.Store(math.MinInt64 / 2)
+		}
 		space.partial.Store(k.Keys > 0)
 		spaces = append(spaces, space)
 	}
@@ -82,6 +91,10 @@ func (s *Store) loadKeyspaces(stored []codec.Keyspace) {
 
 // Databases is the number of databases.
 func (s *Store) Databases() int { return len(s.keyspaces()) }
+
+// Subexpiring is the number of a database's hashes that the sweeper is due to visit for their fields.
+// It is negative for a database that was filled before they were counted.
+func (s *Store) Subexpiring(db int) int64 { return s.keyspaces()[db].subexpiring.Load() }
 
 // Size is the number of keys in a database, and how many of them have a deadline.
 func (s *Store) Size(db int) (keys, expiring int64) {

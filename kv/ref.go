@@ -183,8 +183,9 @@ func roomFor(e *entry, size int) int {
 func (r *ref) assign(form codec.Form, deadline int64, size int) {
 	e := r.e
 	keys, expiring := one(form != 0)-one(e.form() != 0), one(deadline != 0)-one(e.deadline != 0)
-	if !r.private && keys|expiring != 0 {
-		r.tx.count(countChange{r.space, keys, expiring})
+	subexpiring := one(form&codec.FieldDeadlines != 0) - one(e.is(codec.FieldDeadlines))
+	if !r.private && keys|expiring|subexpiring != 0 {
+		r.tx.count(countChange{r.space, keys, expiring, subexpiring})
 	}
 	e.deadline = deadline
 	e.setShape(form, size)
@@ -238,7 +239,7 @@ func (r *ref) splice(off, cut, size int) []byte {
 func (r *ref) setFlag(flag codec.Form, on bool) {
 	if r.e.is(flag) != on {
 		e := r.edit(r.e.valueLen())
-		e.setShape(e.form()^flag, e.valueLen())
+		r.assign(e.form()^flag, e.deadline, e.valueLen())
 	}
 }
 
