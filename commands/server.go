@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/cairndb/cairn/commands/latency"
+	"github.com/cairndb/cairn/commands/script"
 	"github.com/cairndb/cairn/commands/settings"
 	"github.com/cairndb/cairn/kv"
 )
@@ -21,7 +22,7 @@ const (
 	// Version is Cairn's own version.
 	Version = "0.1.0"
 	// RedisVersion is the version of Redis whose behaviour Cairn has.
-	RedisVersion = "8.8.0"
+	RedisVersion = script.RedisVersion
 )
 
 const (

@@ -29,6 +29,9 @@ type Host interface {
 	Failed(message string, counted bool)
 }
 
+// RedisVersion is the version of Redis whose behaviour Cairn has.
+const RedisVersion = "8.8.0"
+
 // Options are what scripts can learn of the server.
 type Options struct {
 	RedisVersion string // as "8.8.0"
