@@ -19,7 +19,7 @@ import (
 
 // options is the command line. Where a suite has its own default, zero stands for it.
 type options struct {
-	suites, workloads, servers names
+	suites, workloads, servers, steps names
 
 	rounds, connections, pipeline int
 	duration                      time.Duration
@@ -43,6 +43,7 @@ Examples:
   bench --suites big,memory,scale
   bench --workloads leaderboard --servers cairn --rounds 1 --duration 30s --verbose
   bench --suites memory --maxmemory 64mb --data 200mb
+  bench --workloads mixed --data 5gb
 
 Suites and their workloads:
 `
@@ -53,15 +54,16 @@ func parseOptions(args []string, help io.Writer) (options, error) {
 	flags.SetOutput(io.Discard)
 	flags.Var(&o.suites, "suites", "suites to run, `a,b` (default: those that --workloads names, or else hot,bullmq)")
 	flags.Var(&o.workloads, "workloads", "workloads to run, `a,b` (default: all of the suite)")
-	flags.Var(&o.servers, "servers", "any of `cairn,redis,kvrocks` (default: all; bullmq: cairn,redis; memory: cairn,kvrocks; scale: cairn)")
-	flags.IntVar(&o.rounds, "rounds", 0, "runs on each server (default 3; memory: 1; scale always has 1)")
+	flags.Var(&o.servers, "servers", "any of `cairn,redis,kvrocks` (default: all; bullmq and transfer: cairn,redis; memory: cairn,kvrocks; scale: cairn)")
+	flags.Var(&o.steps, "steps", "what the transfer suite measures after the import, any of `export,backup,sync` (default: all)")
+	flags.IntVar(&o.rounds, "rounds", 0, "runs on each server (default 3; memory: 1; scale and transfer always have 1)")
 	flags.DurationVar(&o.duration, "duration", time.Second, "length of one run of the hot suite")
 	flags.IntVar(&o.connections, "connections", 50, "client connections")
 	flags.IntVar(&o.pipeline, "pipeline", 16, "commands in flight on each connection")
-	flags.Var(&o.budget, "maxmemory", "memory budget, a `size` (default: hot and bullmq 512mb, big and memory 256mb, scale 64mb)")
-	flags.Var(&o.data, "data", "`size` of the dataset (memory) or of each collection (scale) (default: ten times the budget)")
+	flags.Var(&o.budget, "maxmemory", "memory budget, a `size` (default: hot and bullmq 512mb, big, memory and transfer 256mb, scale 64mb)")
+	flags.Var(&o.data, "data", "`size` of the dataset (memory, transfer) or of each collection (scale) (default: ten times the budget; transfer: 500mb)")
 	flags.IntVar(&o.elements, "elements", 0, "keys, elements or jobs (default: hot 100000, bullmq 20000, big 1000000, otherwise as many as fill --data)")
-	flags.IntVar(&o.valueBytes, "value-bytes", 0, "size of a value (default: hot and bullmq 100, big 32, otherwise 512)")
+	flags.IntVar(&o.valueBytes, "value-bytes", 0, "size of a value (default: hot, bullmq and transfer 100, big 32, otherwise 512)")
 	flags.IntVar(&o.churn, "churn", 10_000_000, "add-and-trim pairs on a capped collection")
 	flags.StringVar(&o.cairnProgram, "cairn", "bin/cairn", "Cairn's `program`")
 	flags.StringVar(&o.cairnArgs, "cairn-args", "", "further `arguments` for cairn serve, separated by spaces")
@@ -73,7 +75,7 @@ func parseOptions(args []string, help io.Writer) (options, error) {
 	if errors.Is(err, flag.ErrHelp) {
 		text := usageText
 		for _, s := range suites {
-			text += fmt.Sprintf("  %-7s %s\n", s.name, strings.Join(s.workloads, " "))
+			text += fmt.Sprintf("  %-8s %s\n", s.name, strings.Join(s.workloads, " "))
 		}
 		_, _ = fmt.Fprintln(help, text+"\nFlags:")
 		flags.SetOutput(help)
@@ -102,6 +104,7 @@ func (o *options) resolve() error {
 	err := cmp.Or(
 		o.suites.within("suite", namesOf(suites, func(s suite) string { return s.name })),
 		o.workloads.within("workload", known),
+		o.steps.within("step", transferSteps),
 		o.servers.within("server", slices.Sorted(maps.Keys(titles))))
 	if len(o.suites)+len(o.workloads) == 0 {
 		wanted = names{hotSuite.name, bullMQSuite.name}
@@ -127,7 +130,7 @@ func (o options) withDefaults(d options) options {
 	o.rounds = cmp.Or(o.rounds, d.rounds)
 	o.budget = cmp.Or(o.budget, d.budget)
 	o.valueBytes = cmp.Or(o.valueBytes, d.valueBytes)
-	o.data = cmp.Or(o.data, 10*o.budget)
+	o.data = cmp.Or(o.data, d.data, 10*o.budget)
 	o.elements = max(cmp.Or(o.elements, d.elements, int(o.data)/o.valueBytes), minElements)
 	o.cold = d.cold
 	return o

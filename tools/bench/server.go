@@ -36,7 +36,7 @@ func (s *server) command() (program string, args []string) {
 	inMB := func(bytes size) string { return strconv.Itoa(int(bytes / megabyte)) }
 	switch s.name {
 	case redis:
-		return "redis-server", []string{"--dir", s.dir, "--save", "", "--appendonly", "yes", "--appendfsync", "everysec"}
+		return "redis-server", []string{"--dir", s.dir, "--save", "", "--appendonly", "yes", "--appendfsync", "everysec", "--enable-debug-command", "local"}
 	case kvrocks:
 		workers := "2"
 		if s.cold {
