@@ -34,7 +34,10 @@ func ReadUsers(values *settings.Values) (acl.Roster, error) {
 func (srv *Server) SetUsers(roster acl.Roster) {
 	password := srv.settings.Values().RequirePass
 	srv.access.users.Replace(roster, password)
-	if rules := roster[acl.DefaultName]; rules != nil && password != "" && (rules.NoPass() || !rules.Accepts([]byte(password))) {
+	switch rules := roster[acl.DefaultName]; {
+	case rules == nil && password == "" && (len(roster) > 0 || srv.settings.Values().ACL.File != ""):
+		srv.Log.Warn("a client that does not log in may do anything; to stop that, add the line \"user default off\" or set requirepass")
+	case rules != nil && password != "" && (rules.NoPass() || !rules.Accepts([]byte(password))):
 		srv.Log.Warn("requirepass has no effect, because the rules of the user \"default\" replace it", "needs_password", !letsAnyoneIn(rules))
 	}
 }

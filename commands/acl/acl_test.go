@@ -58,9 +58,10 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		}
 	}
 	for text, want := range map[string]string{
-		"\nhunter2":            "f:2: the line should start with user keyword followed by the username",
-		"user a on # the app":  "a comment must be on a line of its own",
-		"user a (+get hunter2": "f:1: rule 1 of the user: Unmatched parenthesis in acl selector",
+		"\nhunter2":             "f:2: the line should start with user keyword followed by the username",
+		"user a on\u00a0nopass": "f:1: the line holds the invisible character U+00A0; type it again",
+		"user a on # the app":   "a comment must be on a line of its own",
+		"user a (+get hunter2":  "f:1: rule 1 of the user: Unmatched parenthesis in acl selector",
 	} {
 		if _, err := testParser.ParseFile("f", []byte(text)); err == nil || !strings.HasSuffix(err.Error(), want) {
 			t.Errorf("%q: got %v, want %s", text, err, want)

@@ -18,6 +18,10 @@ func (p Parser) Define(lines []conf.Directive) (Roster, error) {
 	for _, line := range lines {
 		if err := p.define(roster, line); err != nil {
 			problems = append(problems, fmt.Errorf("%s: %w", line.Origin, err))
+			text := line.Name + strings.Join(line.Args, "")
+			if at := strings.IndexFunc(text, func(c rune) bool { return c != ' ' && !unicode.IsPrint(c) }); at >= 0 {
+				problems = append(problems, fmt.Errorf("%s: the line holds the invisible character %U; type it again", line.Origin, []rune(text[at:])[0]))
+			}
 		}
 	}
 	if problems != nil {
