@@ -3,6 +3,7 @@
 package commands
 
 import (
+	"math/rand/v2"
 	"slices"
 	"strings"
 	"testing"
@@ -104,5 +105,31 @@ func TestRulesMayNameAllOfRedis(t *testing.T) {
 		same("ACL", "SETUSER", "u", "reset", "-"+name, "+"+name+"|x")
 		same("ACL", "SETUSER", "u", "+"+name)
 		same("ACL", "GETUSER", "u")
+	}
+}
+
+func TestRandomRulesAgreeWithRedis(t *testing.T) {
+	same := aclPair(t)
+	rules := strings.Fields(`on off nopass resetpass >a >b reset clearselectors skip-sanitize-payload allkeys resetkeys ~a ~b* %R~a %W~a %rw~c %RR~a
+		allchannels resetchannels &a &b* +@all -@all +@read -@READ +@slow -@dangerous +@connection -@fast +get -GET +set +config -config +config|get
+		-config|get +command|count -command +select +select|0 -select +get|A +publish +psubscribe +mget +nosuch (+get ~a) (+set (%R~b* +@read) () ) bad`)
+	calls := []string{"GET a", "GET b1", "SET a v", "SET c v GET", "MGET a b c", "CONFIG GET x", "CONFIG SET x y", "COMMAND", "COMMAND COUNT",
+		"SELECT 0", "SELECT 1", "PUBLISH b1 m", "PSUBSCRIBE a b*", "AUTH x"}
+	random := rand.New(rand.NewPCG(1, 2))
+	for step := 0; step < 1000 && !t.Failed(); step++ {
+		args := []string{"ACL", "SETUSER", "u"}
+		for range random.IntN(4) {
+			args = append(args, rules[random.IntN(len(rules))])
+		}
+		// Errors differ on purpose in hiding passwords.
+		if line := strings.Join(args, " "); strings.Contains(line, "(") && strings.Contains(line, ">") {
+			continue
+		}
+		same(args...)
+		same("ACL", "LIST")
+		same("ACL", "GETUSER", "u")
+		for _, call := range calls {
+			same(strings.Fields("ACL DRYRUN u " + call)...)
+		}
 	}
 }

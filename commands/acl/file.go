@@ -48,8 +48,8 @@ func (p Parser) define(roster Roster, line conf.Directive) error {
 	case !ok:
 		return nil
 	case errors.Is(bad.cause, errUnknownName):
-		return cause("Error in applying operation '" + withoutPasswords(bad.rule) + "': " + bad.cause.Error())
-	case errors.Is(bad.cause, errBadHash) && bad.rule[0] == '#':
+		return cause("Error in applying operation '" + withoutPasswords(bad.text) + "': " + bad.cause.Error())
+	case errors.Is(bad.cause, errBadHash) && bad.text[0] == '#':
 		return fmt.Errorf("rule %d of the user: %w; a comment must be on a line of its own", bad.index+1, bad.cause)
 	}
 	// The word may be half of a password that has a space in it.

@@ -29,18 +29,22 @@ const (
 		"Try 'resetchannels' to start with an empty list of channels")
 )
 
+type givenRule struct {
+	text  string
+	index int // of its first word
+}
+
 // RuleError is a rule that cannot be applied. Its text is that of ACL SETUSER, but shows no password.
 type RuleError struct {
-	rule  string
-	index int // among the words given
+	givenRule
 	cause error
 }
 
 func (e *RuleError) Error() string {
 	if errors.Is(e.cause, errUnmatched) {
-		return e.cause.Error() + " starting at '" + withoutPasswords(e.rule) + "'."
+		return e.cause.Error() + " starting at '" + withoutPasswords(e.text) + "'."
 	}
-	return "Error in ACL SETUSER modifier '" + withoutPasswords(e.rule) + "': " + e.cause.Error()
+	return "Error in ACL SETUSER modifier '" + withoutPasswords(e.text) + "': " + e.cause.Error()
 }
 
 // withoutPasswords cuts a rule, which may be a whole selector, at its first password or hash.
@@ -82,24 +86,34 @@ func (p Parser) Apply(old *Rules, words ...string) (*Rules, error) {
 		r.passwords, r.selectors = slices.Clone(r.passwords), slices.Clone(r.selectors)
 		r.selectors[0] = r.selectors[0].clone() // No rule changes another.
 	}
-	for first := 0; first < len(words); first++ {
-		last := first
-		if strings.HasPrefix(words[first], "(") {
-			length := slices.IndexFunc(words[first:], func(word string) bool { return strings.HasSuffix(word, ")") })
-			if length < 0 {
-				return nil, &RuleError{words[first], first, errUnmatched}
-			}
-			last += length
+	rules, err := joinSelectors(words)
+	if err != nil {
+		return nil, err
+	}
+	for _, rule := range rules {
+		if err := r.apply(p, rule.text); err != nil {
+			return nil, &RuleError{rule, err}
 		}
-		rule := strings.Join(words[first:last+1], " ")
-		if err := r.apply(p, rule); err != nil {
-			return nil, &RuleError{rule, first, err}
-		}
-		first = last
 	}
 	root := &r.selectors[0]
 	r.unrestricted = root.allKeys && root.allChannels && !slices.Contains(root.allowed, false)
 	return &r, nil
+}
+
+// joinSelectors makes one rule of the words from an opening parenthesis to a closing one.
+func joinSelectors(words []string) (rules []givenRule, _ error) {
+	for first := 0; first < len(words); {
+		length := 1
+		if strings.HasPrefix(words[first], "(") {
+			length += slices.IndexFunc(words[first:], func(word string) bool { return strings.HasSuffix(word, ")") })
+		}
+		if length == 0 {
+			return nil, &RuleError{givenRule{words[first], first}, errUnmatched}
+		}
+		rules = append(rules, givenRule{strings.Join(words[first:first+length], " "), first})
+		first += length
+	}
+	return rules, nil
 }
 
 func (r *Rules) apply(p Parser, rule string) error {

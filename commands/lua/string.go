@@ -1,6 +1,7 @@
 package lua
 
 import (
+	"encoding/binary"
 	"slices"
 	"strings"
 
@@ -9,13 +10,44 @@ import (
 
 var stringFuncs = map[string]GoFunc{
 	"byte": stringByte, "char": stringChar, "format": stringFormat,
-	"dump":   func(l *Thread) int { checkFunction(l, 1); return Errorf(l, "unable to dump given function") },
+	"dump":   stringDump,
 	"find":   func(l *Thread) int { return stringSearch(l, true) },
 	"match":  func(l *Thread) int { return stringSearch(l, false) },
 	"gmatch": stringMatches, "gfind": stringMatches, "gsub": stringReplace,
 	"len":   func(l *Thread) int { return push(l, integer(len(CheckString(l, 1)))) },
 	"lower": flipCase('A'), "upper": flipCase('a'),
 	"rep": stringRepeat, "reverse": stringReverse, "sub": stringSub,
+}
+
+// stringDump returns a function's compiled form, which is not Lua 5.1's own bytecode.
+// As in Redis, nothing can load it.
+func stringDump(l *Thread) int {
+	fn := checkFunction(l, 1)
+	if fn.IsG {
+		return Errorf(l, "unable to dump given function")
+	}
+	return push(l, String(appendCompiled([]byte("\x1bLua"), fn.Proto)))
+}
+
+func appendCompiled(dst []byte, p *glua.FunctionProto) []byte {
+	dst = append(dst, p.NumUpvalues, p.NumParameters, p.IsVarArg)
+	for _, n := range []int{len(p.Code), len(p.Constants), len(p.FunctionPrototypes)} {
+		dst = binary.AppendUvarint(dst, uint64(n))
+	}
+	for _, instruction := range p.Code {
+		dst = binary.LittleEndian.AppendUint32(dst, instruction)
+	}
+	for _, constant := range p.Constants {
+		var text string // The others are helpers of the compiler, and have no lasting form.
+		if constant.Type() == glua.LTString || constant.Type() == glua.LTNumber {
+			text = constant.String()
+		}
+		dst = append(binary.AppendUvarint(append(dst, byte(constant.Type())), uint64(len(text))), text...)
+	}
+	for _, inner := range p.FunctionPrototypes {
+		dst = appendCompiled(dst, inner)
+	}
+	return dst
 }
 
 // checkPosition returns argument n as a position in a string, where -1 is the last byte.
