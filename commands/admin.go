@@ -1,10 +1,8 @@
 package commands
 
 import (
-	"bytes"
 	"fmt"
 	"math"
-	"slices"
 	"strconv"
 	"time"
 
@@ -18,14 +16,14 @@ var (
 		Summary: "Return the server's clock, in seconds and microseconds.", Session: timeCommand})
 	_ = register(Spec{Name: "shutdown", Arity: -1, Flags: adminFlags | NoMulti | AllowBusy,
 		Summary:     "Stop the server cleanly.",
-		Differences: "SAVE, NOSAVE, NOW and FORCE act alike: every write is kept.", Session: shutdown})
+		Differences: "Every write is kept, with NOSAVE too: SAVE and NOSAVE decide only whether `dbfilename` is written.", Session: shutdown})
 	_ = register(Spec{Name: "module", Arity: -2, Summary: "Inspect modules.", Subcommands: []Spec{
 		{Name: "list", Arity: 2, Flags: Admin | NoScript | keyless, Summary: "List the loaded modules.",
 			Differences: "None can be loaded, so the list is empty.", Session: moduleList},
 	}})
 	_ = register(Spec{Name: "debug", Arity: -2, Flags: adminFlags | debugOnly,
 		Summary:     "Steer the server from a test. It needs `enable-debug-command`.",
-		Differences: "It has only LOG, SET-ACTIVE-EXPIRE, SLEEP, Cairn's own CHECKPOINT and EVICT, and OBJECT and LISTPACK, which describe Cairn's layout.", Session: debugCommand})
+		Differences: "It has only LOG, SET-ACTIVE-EXPIRE, SLEEP, Cairn's own CHECKPOINT and EVICT, RELOAD and LOADAOF, which do as EVICT does, and OBJECT and LISTPACK, which describe Cairn's layout.", Session: debugCommand})
 )
 
 const errDebugClosed = Error(`ERR DEBUG command not allowed. If the enable-debug-command option is set to "local", you can run it from a local connection, ` +
@@ -35,6 +33,8 @@ const errDebugClosed = Error(`ERR DEBUG command not allowed. If the enable-debug
 var debugActions = []Spec{
 	{Name: "checkpoint", Arity: 2, Summary: "Save every change to the store now.", Session: debugCheckpoint},
 	{Name: "evict", Arity: 2, Summary: "Checkpoint, then drop all data from memory.", Session: debugEvict},
+	{Name: "reload", Arity: 2, Summary: "The same as EVICT, so that all data is read back from disk.", Session: debugEvict},
+	{Name: "loadaof", Arity: 2, Summary: "The same as EVICT.", Session: debugEvict},
 	{Name: "listpack", Arity: 3, Usage: "<key>", Summary: "Log how a packed value is stored.", Session: debugListpack},
 	{Name: "object", Arity: 3, Usage: "<key>", Summary: "Say how a value is stored.", Session: debugObject},
 	{Name: "log", Arity: 3, Usage: "<message>", Summary: "Write a message to the log.", Session: debugLog},
@@ -56,7 +56,7 @@ func moduleList(_ *Session, _ Args, out *Reply) error {
 }
 
 func shutdown(s *Session, args Args, _ *Reply) error {
-	var save, noSave, abort, other bool
+	var save, noSave, abort, now, force bool
 	for i := 1; i < len(args); i++ {
 		switch {
 		case args.Is(i, "save"):
@@ -65,20 +65,25 @@ func shutdown(s *Session, args Args, _ *Reply) error {
 			noSave = true
 		case args.Is(i, "abort"):
 			abort = true
-		case args.Is(i, "now"), args.Is(i, "force"):
-			other = true
+		case args.Is(i, "now"):
+			now = true
+		case args.Is(i, "force"):
+			force = true
 		default:
 			return errSyntax
 		}
 	}
-	if save && noSave || abort && (save || noSave || other) {
+	if save && noSave || abort && (save || noSave || now || force) {
 		return errSyntax
 	}
 	if abort {
 		return Error("ERR No shutdown in progress.")
 	}
 	s.server.Log.Info("a client asked for a shutdown", "client", s.remoteAddr)
-	s.server.primary.hurried.Store(slices.ContainsFunc(args, func(arg []byte) bool { return bytes.EqualFold(arg, []byte("now")) }))
+	if err := s.server.saveForShutdown(save, noSave, force); err != nil {
+		return err
+	}
+	s.server.primary.hurried.Store(now)
 	s.closing = true // The closed connection is the only reply.
 	s.server.Shutdown()
 	return nil

@@ -22,6 +22,9 @@ func (s *Session) admitNow(c *command, args Args) error {
 	if err := s.admitWithFewReplicas(c); err != nil {
 		return err
 	}
+	if err := s.server.admitAfterFailedSave(c); err != nil {
+		return err
+	}
 	if err := s.server.scripting.watch.admit(c, args); err != nil {
 		return err
 	}

@@ -169,11 +169,7 @@ func infoClients(srv *Server, r *infoReport) {
 func infoPersistence(srv *Server, r *infoReport) {
 	infoLoading(srv, r)
 	r.number("async_loading", 0)
-	r.number("rdb_changes_since_last_save", srv.stats.traffic().changes)
-	r.number("rdb_bgsave_in_progress", 0)
-	r.number("aof_enabled", 1)
-	r.number("aof_rewrite_in_progress", 0)
-	r.number("aof_rewrite_scheduled", 0)
+	infoSaving(srv, r)
 }
 
 func infoStorage(srv *Server, r *infoReport) {

@@ -27,6 +27,20 @@ func (srv *Server) BeginLoading(totalBytes int64) *Load {
 // Add counts bytes as loaded, for INFO.
 func (l *Load) Add(bytes int64) { l.done.Add(bytes) }
 
+// Set says how many bytes are loaded.
+func (l *Load) Set(bytes int64) { l.done.Store(bytes) }
+
+// Percent is how much is loaded.
+func (l *Load) Percent() float64 {
+	return 100 * float64(min(l.done.Load(), l.total)) / float64(max(l.total, 1))
+}
+
+// Count says how many keys were loaded, and how many were left out because they had expired.
+func (l *Load) Count(keys, lapsed int64) {
+	l.server.saving.loadedKeys.Store(keys)
+	l.server.saving.lapsedKeys.Store(lapsed)
+}
+
 // End serves commands again.
 func (l *Load) End() { l.server.load.CompareAndSwap(l, nil) }
 
@@ -51,6 +65,6 @@ func infoLoading(srv *Server, r *infoReport) {
 	r.number("loading_start_time", load.began.Unix())
 	r.number("loading_total_bytes", load.total)
 	r.number("loading_loaded_bytes", done)
-	r.text("loading_loaded_perc", fmt.Sprintf("%.2f", 100*float64(min(done, load.total))/float64(max(load.total, 1))))
+	r.text("loading_loaded_perc", fmt.Sprintf("%.2f", load.Percent()))
 	r.number("loading_eta_seconds", secondsLeft)
 }

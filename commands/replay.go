@@ -52,6 +52,17 @@ func (r *Replayer) Do(args Args) error {
 	return err
 }
 
+// BearsOnData reports whether a command can change this server's data or what later commands do to it,
+// and whether Cairn has it at all. The others in a file from elsewhere need not be run, and must not
+// be: they could stop a server, write a file or open a connection.
+func BearsOnData(args Args) (bears, known bool) {
+	c, err := resolveCommand(args)
+	if err != nil {
+		return false, false
+	}
+	return c.mayReplicate() && c.fullName != "migrate" || c.Flags&mayWrite != 0 || c.fullName == "select" || c.fullName == "script|load", true
+}
+
 // DoAll runs whole commands in RESP, and stops at the first that fails.
 func (r *Replayer) DoAll(commands []byte) error {
 	return resp.EachCommand(commands, func(args [][]byte) error {

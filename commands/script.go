@@ -257,6 +257,9 @@ func (h *scriptHost) admit(args Args) (*command, error) {
 	case h.readOnly && c.mayReplicate():
 		return c, Error("ERR Write commands are not allowed from read-only scripts.")
 	case c.Flags&Write != 0 && !h.wrote:
+		if err := h.session.server.admitAfterFailedSave(c); err != nil {
+			return c, err
+		}
 		if h.wrote = h.session.server.scripting.watch.startWriting(); !h.wrote {
 			return c, Error("ERR Script killed by user with SCRIPT KILL...")
 		}

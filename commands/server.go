@@ -2,6 +2,7 @@ package commands
 
 import (
 	"cmp"
+	"context"
 	"crypto/rand"
 	"encoding/hex"
 	"log/slog"
@@ -61,6 +62,7 @@ type Server struct {
 	sampler   sampler
 	primary   primary
 	load      atomic.Pointer[Load]
+	saving    saving
 	access    access
 
 	sessionsMu sync.Mutex
@@ -85,6 +87,7 @@ func NewServer(store *kv.Store, registry *settings.Registry) *Server {
 	}
 	srv.blocking.ready = map[*keyQueue]struct{}{}
 	srv.scripting.init(srv)
+	srv.saving.init(srv)
 	srv.access.init(registry.Values().RequirePass)
 	srv.watchSettings()
 	srv.applyPrimarySettings(registry.Values())
@@ -97,6 +100,19 @@ func (srv *Server) Shutdown() { srv.shutdownOnce.Do(func() { close(srv.shutdown)
 
 // ShuttingDown returns a channel that is closed once Shutdown has been called.
 func (srv *Server) ShuttingDown() <-chan struct{} { return srv.shutdown }
+
+// UntilShutdown returns a context that ends once Shutdown has been called.
+func (srv *Server) UntilShutdown() (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancel(context.Background())
+	go func() {
+		select {
+		case <-srv.shutdown:
+			cancel()
+		case <-ctx.Done():
+		}
+	}()
+	return ctx, cancel
+}
 
 // NewSession starts a session that no limit can refuse. With a nil link it
 // runs in-process: replies never stream, and Take returns them whole, and

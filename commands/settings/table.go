@@ -87,7 +87,7 @@ var effective = []Setting{
 	},
 	{
 		Name: "databases", Default: "16", Change: AtStart,
-		value: integer(1, maxDatabases, func(v *Values) *int64 { return &v.Databases }),
+		value: integer(1, MaxDatabases, func(v *Values) *int64 { return &v.Databases }),
 		Doc:   "How many databases SELECT can choose from, at most 65536.",
 	},
 	{
@@ -192,8 +192,8 @@ var effective = []Setting{
 	},
 }
 
-// maxDatabases bounds the table of databases, which every checkpoint saves.
-const maxDatabases = 1 << 16
+// MaxDatabases bounds the table of databases, which every checkpoint saves.
+const MaxDatabases = 1 << 16
 
 // The most seconds for which, and the most messages of a producer that, a stream can remember.
 const (

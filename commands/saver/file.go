@@ -1,0 +1,150 @@
+package saver
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/google/renameio/v2"
+
+	"github.com/cairndb/cairn/commands/dataset"
+	"github.com/cairndb/cairn/commands/settings"
+	"github.com/cairndb/cairn/kv"
+)
+
+const (
+	// draftName is the file that is being written. A kill leaves it for the next start to remove.
+	draftName = "temp-cairn-save.rdb"
+	// ledgerName lists the last few files that were saved here, to tell them from files that must be kept.
+	ledgerName = "cairn-saves"
+	ledgerSize = 8
+	// checkBytes is how much is written between two looks at the free space.
+	checkBytes = 4 << 20
+)
+
+var errNoRoom = errors.New("the file would eat into the disk's reserve; free some space, or write it elsewhere with cairn export --from")
+
+func removeDraft(dir string) { _ = os.Remove(filepath.Join(dir, draftName)) } // Mostly there is none.
+
+func (s *Saver) write(ctx context.Context, conf *settings.Values, snapshot *kv.Snapshot) error {
+	removeDraft(conf.Dir)
+	defer removeDraft(conf.Dir)
+	file, err := os.OpenFile(filepath.Join(conf.Dir, draftName), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return err
+	}
+	note := func(w dataset.Written) {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.status.Keys, s.status.Total = w.Keys, w.Total
+	}
+	out := &draft{file: file, room: s.host.Store.Room, syncs: conf.RDBIncrementalSync}
+	written, err := dataset.Write(ctx, out, snapshot, dataset.WriteOptions{Compress: conf.RDBCompression, Progress: note})
+	if note(written); err == nil {
+		err = file.Sync()
+	}
+	if err = errors.Join(err, file.Close()); err != nil {
+		return err
+	}
+	path := filepath.Join(conf.Dir, conf.RDBName)
+	if err := s.makeWay(path, file.Name()); err != nil {
+		return err
+	}
+	if err := os.Rename(file.Name(), path); err != nil {
+		return err
+	}
+	dir, err := os.Open(conf.Dir)
+	if err != nil {
+		return err
+	}
+	return errors.Join(dir.Sync(), dir.Close())
+}
+
+// draft is a file that stops growing well before the store would have to refuse writes.
+type draft struct {
+	file    *os.File
+	room    func() int64
+	syncs   bool
+	allowed int64 // until the next look
+}
+
+func (d *draft) Write(p []byte) (int, error) {
+	if int64(len(p)) > d.allowed {
+		if d.syncs {
+			if err := d.file.Sync(); err != nil {
+				return 0, err
+			}
+		}
+		// Half of the room is left to the store's own writes meanwhile.
+		if d.allowed = min(d.room()/2, max(checkBytes, int64(len(p)))); int64(len(p)) > d.allowed {
+			return 0, errNoRoom
+		}
+	}
+	d.allowed -= int64(len(p))
+	return d.file.Write(p)
+}
+
+// makeWay enters the draft in the ledger. If the file that it is to replace was not saved here,
+// such as the one that was imported, that gets another name.
+func (s *Saver) makeWay(path, draft string) error {
+	ledgerPath := filepath.Join(filepath.Dir(path), ledgerName)
+	text, err := os.ReadFile(ledgerPath)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	ledger := strings.Fields(string(text))
+	switch old, err := fingerprint(path); {
+	case errors.Is(err, fs.ErrNotExist):
+	case err != nil:
+		return err
+	case !slices.Contains(ledger, old):
+		kept, err := keep(path)
+		if err != nil {
+			return fmt.Errorf("keeping the original file: %w", err)
+		}
+		s.host.Log().Info("kept the file that was there before under another name", "file", kept)
+	}
+	mark, err := fingerprint(draft)
+	if err != nil {
+		return err
+	}
+	ledger = append(ledger[max(len(ledger)-ledgerSize+1, 0):], mark)
+	return renameio.WriteFile(ledgerPath, []byte(strings.Join(ledger, "\n")+"\n"), 0o600, renameio.WithTempDir(filepath.Dir(path)))
+}
+
+// fingerprint names an RDB by its size and the checksum that it ends in.
+func fingerprint(path string) (string, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return "", err
+	}
+	defer func() { _ = file.Close() }()
+	info, err := file.Stat()
+	if err != nil {
+		return "", err
+	}
+	if info.IsDir() {
+		return "", fmt.Errorf("%s is a folder", path)
+	}
+	end := make([]byte, min(8, info.Size()))
+	_, err = file.ReadAt(end, info.Size()-int64(len(end)))
+	return fmt.Sprintf("%d-%x", info.Size(), end), err
+}
+
+// keep renames a file to the first free name for an original.
+func keep(path string) (string, error) {
+	name := path + ".original"
+	for n := 2; ; n++ {
+		if _, err := os.Lstat(name); errors.Is(err, fs.ErrNotExist) {
+			return name, os.Rename(path, name)
+		} else if err != nil {
+			return "", err
+		}
+		name = fmt.Sprintf("%s.original.%d", path, n)
+	}
+}
