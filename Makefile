@@ -21,7 +21,7 @@ test-race:
 
 # Adds the tests that need real Redis or its tools.
 test-compat:
-	tools/install-peers redis-server
+	tools/install-peers redis-server valkey-server
 	$(WITH_PEERS) go test -tags compat ./...
 
 # Runs jobs on real client libraries. Also needs npm, and Debian's packages.

@@ -91,6 +91,12 @@ func (f *Folder) HasStore() (bool, error) {
 	return version > 0, err
 }
 
+// HoldsStore is HasStore for a folder that is not locked. A store that cannot be read counts.
+func HoldsStore(dir string) bool {
+	version, err := readFormat(vfs.Default, dir)
+	return version > 0 || err != nil
+}
+
 func (f *Folder) path(name string) string { return f.fs.PathJoin(f.dir, name) }
 
 func (f *Folder) tidy() error {

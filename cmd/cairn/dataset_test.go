@@ -36,9 +36,9 @@ type entry struct {
 	length    int    // in elements; a string is its elements joined
 }
 
-// dataset gives each of the five types a fifth of -data-mb: half of that in one
+// largeDataset gives each of the five types a fifth of -data-mb: half of that in one
 // key, and half in small keys.
-func dataset() []entry {
+func largeDataset() []entry {
 	half := *dataMB << 20 / elementBytes / 10
 	if testing.Short() {
 		half /= 8

@@ -14,7 +14,7 @@ import (
 // TestGoRedis stores more than the budget, in all five types, through go-redis
 // with its default handshake and protocol.
 func TestGoRedis(t *testing.T) {
-	ctx, entries := t.Context(), dataset()
+	ctx, entries := t.Context(), largeDataset()
 	connect := func(server *resptest.Process) *redis.Client {
 		// A retry would repeat writes, and a loaded machine may miss the default timeout.
 		client := redis.NewClient(&redis.Options{Addr: server.Addr, MaxRetries: -1, ReadTimeout: patience})

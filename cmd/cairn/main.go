@@ -31,8 +31,10 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 		Description: `Examples:
   cairn serve
   cairn serve --dir /var/lib/cairn --maxmemory 2gb
+  cairn import --dir /var/lib/cairn dump.rdb
+  cairn export --from 127.0.0.1:6379 dump.rdb
   cairn serve --help`,
-		Commands:  []*cli.Command{serveCommand()},
+		Commands:  []*cli.Command{serveCommand(), importCommand(), exportCommand()},
 		Writer:    stdout,
 		ErrWriter: stderr,
 		Action: func(c *cli.Context) error {

@@ -31,7 +31,7 @@ func runTool(t *testing.T, server *resptest.Process, input io.Reader, program st
 
 // TestRedisCLI stores more than the budget, in all five types, with redis-cli --pipe.
 func TestRedisCLI(t *testing.T) {
-	entries := dataset()
+	entries := largeDataset()
 	store := func(server *resptest.Process) {
 		var input []byte
 		commands := 0

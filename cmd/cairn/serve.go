@@ -66,13 +66,14 @@ func serve(c *cli.Context) error {
 	if err != nil {
 		return &cliError{err, `correct or remove what is named above; "cairn serve --help" lists the settings`}
 	}
+	server.ChooseDir(registry)
 	conf := registry.Values()
 	listeners, err := server.Listen(conf.Bind, conf.Port)
 	if err != nil {
 		return &cliError{err, listenFix(err)}
 	}
 	log := slog.New(slog.NewTextHandler(c.App.ErrWriter, nil))
-	return explainStoreError(server.Run(c.Context, server.Config{Settings: registry, Listeners: listeners, Log: log, OwnsProcess: true}))
+	return explainServeError(server.Run(c.Context, server.Config{Settings: registry, Listeners: listeners, Log: log, OwnsProcess: true}))
 }
 
 func listenFix(err error) string {

@@ -29,6 +29,9 @@ var streamDefaults = map[string]string{
 	"iids-added": "0", "iids-duplicates": "0", "nacked-count": "0",
 }
 
+// Unlogged are the facts that no command can set, so that an AOF does not hold them. They are for Without.
+var Unlogged = []string{" iids-added", " iids-duplicates"}
+
 // ReadContents reads every database, key, deadline, stream group and function
 // library of a server that nobody is writing to. It speaks RESP2, and leaves
 // database 0 selected.

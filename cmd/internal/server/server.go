@@ -72,8 +72,18 @@ func Run(ctx context.Context, config Config) error {
 	}
 	defer endpoints.Close()
 	began := time.Now()
+	folder, err := kv.LockFolder(conf.Dir)
+	if err != nil {
+		return &StoreError{"open", conf.Dir, err}
+	}
+	unlock := sync.OnceFunc(func() { _ = folder.Close() }) // The lock ends with the process at the latest.
+	defer unlock()
+	first, err := findImport(folder, conf, log)
+	if err != nil {
+		return err
+	}
 	store, err := kv.Open(kv.Options{
-		Dir: conf.Dir, Databases: int(conf.Databases), MemoryBytes: conf.MaxMemory,
+		Folder: folder, Provisional: first.source != nil, Databases: int(conf.Databases), MemoryBytes: conf.MaxMemory,
 		Sync: conf.AppendFsync, OwnsProcess: config.OwnsProcess, Logger: log,
 	})
 	if err != nil {
@@ -92,6 +102,7 @@ func Run(ctx context.Context, config Config) error {
 		log.Warn("the limit on open files allows fewer clients than maxclients; raise it with ulimit -n", "clients", engine.ClientCapacity)
 	}
 
+	runImport := first.begin(engine, store)
 	s := &server{engine: engine, log: log, dir: conf.Dir, conns: map[*conn]struct{}{}}
 	var addrs []string
 	for _, listener := range config.Listeners {
@@ -100,9 +111,15 @@ func Run(ctx context.Context, config Config) error {
 	}
 	s.running.Go(engine.Sample)
 	endpoints.Watch(engine)
-	log.Info("ready to accept connections", "addresses", addrs, "after", time.Since(began).Round(time.Millisecond))
-
 	defer context.AfterFunc(ctx, engine.Shutdown)()
+	loaded, importErr := runImport()
+	if loaded {
+		engine.StartSaving()
+		log.Info("ready to accept connections", "addresses", addrs, "after", time.Since(began).Round(time.Millisecond))
+	} else {
+		engine.Shutdown()
+	}
+
 	<-engine.ShuttingDown()
 	log.Info("stopping")
 	endpoints.Watch(nil)
@@ -115,12 +132,14 @@ func Run(ctx context.Context, config Config) error {
 	}
 	// Sockets close last, so a client that waits on SHUTDOWN finds the folder free.
 	defer s.closeConns()
+	defer unlock()
 	sweeper.Stop()
+	saveErr := engine.StopSaving()
 	if err := store.Close(); err != nil {
 		return &StoreError{"close", conf.Dir, err}
 	}
 	log.Info("stopped")
-	return nil
+	return errors.Join(importErr, saveErr)
 }
 
 // StoreError is a failure to open, recover or close the store.

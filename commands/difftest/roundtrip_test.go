@@ -1,0 +1,87 @@
+//go:build compat
+
+package difftest
+
+import (
+	"flag"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"testing"
+
+	"github.com/cairndb/cairn/commands/loader"
+	"github.com/cairndb/cairn/compat/resptest"
+	"github.com/cairndb/cairn/tools/exporter"
+	"github.com/cairndb/cairn/tools/importer"
+)
+
+var roundTrips = flag.Uint64("round-trips", 6, "how many random datasets to take from Redis to Cairn and back")
+
+// TestRoundTrips takes what random commands leave in Redis through Cairn, in and out in both formats.
+func TestRoundTrips(t *testing.T) {
+	for seed := *firstSeed; seed < *firstSeed+*roundTrips; seed++ {
+		t.Run(strconv.FormatUint(seed, 10), func(t *testing.T) {
+			dir := t.TempDir()
+			server := resptest.StartRedis(t, "--dir", dir, "--appendonly", "yes", "--appendfsync", "no", "--databases", "16")
+			redis := server.Connect(t)
+			fill(t, server, seed)
+			for _, source := range []struct{ name, reload string }{{"dump.rdb", "RELOAD"}, {"appendonlydir", "LOADAOF"}} {
+				if reply, err := redis.Do("DEBUG", source.reload); err != nil || reply.Kind == resptest.Error {
+					t.Fatal(reply, err)
+				}
+				roundTrip(t, filepath.Join(dir, source.name), resptest.MustReadContents(t, redis))
+			}
+		})
+	}
+}
+
+// fill plays an episode of each family under names of its own. It leaves out what would empty the databases.
+func fill(t *testing.T, server *resptest.Process, seed uint64) {
+	const stepsEach = 300
+	for i, f := range families {
+		var commands [][]string
+		for _, s := range newEpisode(seed<<8+uint64(i), []family{f}).steps[:stepsEach] {
+			if s.action == send && !has(s.args[:1], "flushall") && !has(s.args[:1], "flushdb") {
+				if inner := transactionOf(s.args); inner != nil {
+					commands = append(commands, inner...)
+				} else {
+					commands = append(commands, s.args)
+				}
+			}
+		}
+		commands = append(commands, []string{"RESET"}, []string{"SWAPDB", "0", strconv.Itoa(15 - i%15)})
+		if _, err := server.Connect(t).Pipeline(commands); err != nil {
+			t.Fatal(err)
+		}
+	}
+}
+
+func roundTrip(t *testing.T, path string, want resptest.Contents) {
+	data := t.TempDir()
+	source, err := loader.Open(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if summary, err := importer.Run(t.Context(), importer.Options{Dir: data, Source: source, Log: t.Output()}); err != nil || summary.Keys == 0 {
+		t.Fatalf("importing %s: %+v, %v", path, summary, err)
+	}
+	for _, format := range []struct{ file, checker, appendOnly string }{{"dump.rdb", "redis-check-rdb", "no"}, {"appendonly.aof", "redis-check-aof", "yes"}} {
+		dir, isAOF := t.TempDir(), format.appendOnly == "yes"
+		out := filepath.Join(dir, format.file)
+		if _, err := exporter.Run(t.Context(), exporter.Options{Dir: data, Out: out, AOF: isAOF, Log: t.Output()}); err != nil {
+			t.Fatal(err)
+		}
+		if report, err := exec.Command(format.checker, out).CombinedOutput(); err != nil {
+			t.Fatalf("%s: %v\n%s", format.checker, err, report)
+		}
+		back := resptest.StartRedis(t, "--dir", dir, "--appendonly", format.appendOnly)
+		got, want := resptest.MustReadContents(t, back.Connect(t)), want
+		if isAOF || source.Format == loader.AOF {
+			got, want = got.Without(resptest.Unlogged...), want.Without(resptest.Unlogged...)
+		}
+		if err := got.Diff(want); err != nil {
+			t.Errorf("%s to %s:\n%v", filepath.Base(path), format.file, err)
+		}
+		back.Kill()
+	}
+}

@@ -1,0 +1,132 @@
+// Package importer is the job behind cairn import: it loads Redis's files into
+// the folder of a stopped store, wholly or not at all.
+package importer
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/cairndb/cairn/commands/dataset"
+	"github.com/cairndb/cairn/commands/loader"
+	"github.com/cairndb/cairn/commands/settings"
+	"github.com/cairndb/cairn/kv"
+	"github.com/cairndb/cairn/tools/progress"
+)
+
+// ErrNotEmpty refuses a store that holds keys, under Refuse.
+var ErrNotEmpty = errors.New("it already holds keys")
+
+// Mode says what becomes of the keys that the store holds.
+type Mode uint8
+
+// The modes.
+const (
+	Refuse  Mode = iota // there must be none
+	Merge               // they stay, but for those that are imported too
+	Replace             // they go, and the function libraries too
+)
+
+// Options describe an import.
+type Options struct {
+	Dir             string
+	Source          *loader.Source
+	Mode            Mode
+	Filter          dataset.Filter
+	SkipUnsupported bool
+	Log             io.Writer // for progress and notices
+}
+
+// Summary describes a finished import.
+type Summary struct {
+	Keys, Libraries           int64 // that were imported
+	Lapsed, Filtered, Skipped int64 // keys that were not
+	Databases                 int   // one more than the highest that was imported into
+	Took                      time.Duration
+}
+
+// Run imports. After an error, the folder holds the data that it held before.
+func Run(ctx context.Context, opts Options) (summary Summary, err error) {
+	began := time.Now()
+	folder, err := kv.LockFolder(opts.Dir)
+	if err != nil {
+		return summary, fmt.Errorf("cannot open %s: %w", opts.Dir, err)
+	}
+	summary, err = opts.run(ctx, folder)
+	summary.Took = time.Since(began)
+	return summary, errors.Join(err, folder.Close())
+}
+
+func (o *Options) run(ctx context.Context, folder *kv.Folder) (summary Summary, err error) {
+	merging := false
+	if o.Mode != Replace {
+		if merging, err = o.inspect(folder); err != nil {
+			return summary, fmt.Errorf("cannot import into %s: %w", o.Dir, err)
+		}
+	}
+	bar := progress.Start(o.Log, "importing", progress.Bytes, o.Source.Size)
+	defer bar.Finish()
+	load := loader.ToolOptions(o.Log)
+	load.Filter, load.SkipUnsupported, load.Progress = o.Filter, o.SkipUnsupported, bar.Set
+	load.Notice = func(message string) { bar.Printf("%s", message) }
+	staged, err := loader.Load(ctx, folder, o.Source, load)
+	if err != nil {
+		return summary, err
+	}
+	defer staged.Discard()
+	bar.Finish()
+
+	summary = Summary{Lapsed: staged.Lapsed, Filtered: staged.Filtered, Skipped: staged.Skipped}
+	summary.Keys, summary.Databases = loader.CountKeys(staged.Store)
+	libraries, err := librariesOf(staged.Store)
+	summary.Libraries = int64(len(libraries))
+	if err == nil && merging {
+		staged, err = o.merge(ctx, folder, staged)
+	}
+	if err == nil {
+		defer staged.Discard()
+		err = o.seal(staged)
+	}
+	if err == nil {
+		err = context.Cause(ctx)
+	}
+	if err == nil {
+		err = folder.Install(staged.Stage)
+	}
+	if err != nil {
+		return summary, fmt.Errorf("cannot import %s into %s: %w", o.Source.Name, o.Dir, err)
+	}
+	return summary, nil
+}
+
+// seal first drops the unused databases, which were there only in case the source needed them.
+func (o *Options) seal(staged *loader.Staged) (err error) {
+	store, opts := staged.Store, loader.ToolOptions(o.Log).Store
+	_, needed := loader.CountKeys(store)
+	opts.Databases = max(needed, int(settings.New().Values().Databases))
+	staged.Store = nil
+	if err = store.Close(); err == nil {
+		staged.Store, err = staged.Stage.Open(opts)
+	}
+	if err != nil {
+		return err
+	}
+	return staged.Seal()
+}
+
+// inspect reports whether the folder holds anything that must be kept.
+func (o *Options) inspect(folder *kv.Folder) (bool, error) {
+	store, err := loader.OpenStore(folder, o.Log)
+	if err != nil || store == nil {
+		return false, err
+	}
+	defer store.Abandon()
+	keys, _ := loader.CountKeys(store)
+	if keys > 0 && o.Mode == Refuse {
+		return false, fmt.Errorf("%w (%d)", ErrNotEmpty, keys)
+	}
+	libraries, err := librariesOf(store)
+	return keys > 0 || len(libraries) > 0, err
+}

@@ -1,0 +1,104 @@
+package importer
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/cairndb/cairn/commands"
+	"github.com/cairndb/cairn/commands/dataset"
+	"github.com/cairndb/cairn/commands/loader"
+	"github.com/cairndb/cairn/kv"
+	"github.com/cairndb/cairn/tools/progress"
+)
+
+// roomCheckKeys is how many keys are copied between two looks at the free space.
+const roomCheckKeys = 1024
+
+// merge returns a stage that holds the imported keys over the folder's own. It
+// copies the smaller side into the larger, which for the folder's is a clone by hard links.
+func (o *Options) merge(ctx context.Context, folder *kv.Folder, imported *loader.Staged) (*loader.Staged, error) {
+	own, err := loader.OpenStore(folder, o.Log)
+	if err != nil {
+		return nil, err
+	}
+	if weight(own) <= weight(imported.Store) {
+		defer own.Abandon()
+		return imported, o.copy(ctx, own, imported.Store, false)
+	}
+	stage, err := folder.NewStage()
+	if err == nil {
+		err = own.CloneTo(stage)
+	}
+	if own.Abandon(); stage == nil {
+		return nil, err
+	}
+	clone := &loader.Staged{Stage: stage}
+	if err == nil {
+		clone.Store, err = stage.Open(loader.ToolOptions(o.Log).Store)
+	}
+	if err == nil {
+		err = o.copy(ctx, imported.Store, clone.Store, true)
+	}
+	if err != nil {
+		clone.Discard()
+	}
+	return clone, err
+}
+
+func weight(store *kv.Store) int64 {
+	stats := store.Stats()
+	return stats.DiskBytes + stats.DirtyBytes
+}
+
+func (o *Options) copy(ctx context.Context, from, to *kv.Store, overwrite bool) error {
+	if err := copyLibraries(from, to, overwrite); err != nil {
+		return err
+	}
+	snapshot, err := from.Snapshot(ctx)
+	if err != nil {
+		return err
+	}
+	defer snapshot.Close()
+	total, _ := loader.CountKeys(from)
+	bar := progress.Start(o.Log, "merging", progress.Keys, total)
+	defer bar.Finish()
+	tx := to.NewReplayTx()
+	return dataset.Filter{}.Each(snapshot, func(db int, name []byte, key kv.Key) error {
+		if bar.Done()%roomCheckKeys == 0 && to.Room() == 0 {
+			return loader.ErrNoRoom
+		}
+		bar.Add(1)
+		tx.Select(db)
+		tx.Declare(name)
+		return errors.Join(context.Cause(ctx), tx.Run(kv.Write, nil, func() error {
+			if target := tx.Key(name); overwrite || !target.Exists() {
+				return dataset.Copy(tx, key, target)
+			}
+			return nil
+		}))
+	})
+}
+
+func librariesOf(store *kv.Store) ([]dataset.Library, error) {
+	return dataset.Libraries(store.NewReplayTx().Functions())
+}
+
+func copyLibraries(from, to *kv.Store, overwrite bool) error {
+	libraries, err := librariesOf(from)
+	present, presentErr := librariesOf(to)
+	replayer, replayerErr := commands.NewReplayer(to, nil)
+	if err = errors.Join(err, presentErr, replayerErr); err != nil {
+		return err
+	}
+	for _, library := range libraries {
+		if !overwrite && slices.ContainsFunc(present, func(other dataset.Library) bool { return other.Name == library.Name }) {
+			continue
+		}
+		if err := replayer.Do(commands.Args{[]byte("FUNCTION"), []byte("LOAD"), []byte("REPLACE"), library.Source}); err != nil {
+			return fmt.Errorf("the function library %q cannot be merged: %w", library.Name, err)
+		}
+	}
+	return nil
+}
