@@ -203,6 +203,9 @@ func (s *Session) clientType() string {
 	if s.feeding.Load() {
 		return "replica"
 	}
+	if s.applier != nil {
+		return "master"
+	}
 	if s.subscribed.Load() {
 		return "pubsub"
 	}
@@ -220,7 +223,7 @@ func (s *Session) describe() string {
 		user = p.user.Name
 	}
 	flags := strings.Join(shownLabels([]labelled{
-		{"O", p.monitoring}, {"S", s.feeding.Load()}, {"P", s.subscribed.Load()}, {"x", p.queued >= 0}, {"b", s.isBlocked() || s.paused.Load()},
+		{"O", p.monitoring}, {"S", s.feeding.Load()}, {"M", s.applier != nil}, {"P", s.subscribed.Load()}, {"x", p.queued >= 0}, {"b", s.isBlocked() || s.paused.Load()},
 		{"t", t.on}, {"R", t.brokenRedirect}, {"B", t.broadcast}, {"d", s.watchBroken.Load()}, {"e", p.noEvict}, {"T", p.noTouch},
 	}), "")
 	return fmt.Sprintf("id=%d addr=%s laddr=%s name=%s age=%d idle=%d flags=%s db=%d sub=%d psub=%d ssub=%d multi=%d watch=%d "+

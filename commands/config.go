@@ -101,6 +101,8 @@ func configResetStat(s *Session, _ Args, out *Reply) error {
 	s.server.access.log.ResetCounts()
 	s.server.slowlog.resetTallies()
 	s.server.sampler.reset()
+	p := &s.server.primary
+	zeroCounters(&p.fullSyncs, &p.partialSyncs, &p.refusedPartialSyncs, &s.server.replica.inputBytes)
 	out.OK()
 	return nil
 }

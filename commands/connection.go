@@ -102,7 +102,7 @@ func hello(s *Session, args Args, out *Reply) error {
 	writeIntField(out, "proto", protocol)
 	writeIntField(out, "id", s.id)
 	writeTextField(out, "mode", "standalone")
-	writeTextField(out, "role", "master")
+	writeTextField(out, "role", s.server.roleName())
 	out.BulkString("modules")
 	out.Array(0)
 	return nil

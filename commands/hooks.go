@@ -28,7 +28,10 @@ func (s *Session) admitNow(c *command, args Args) error {
 	if err := s.server.scripting.watch.admit(c, args); err != nil {
 		return err
 	}
-	return s.sitOut(c, args)
+	if err := s.sitOut(c, args); err != nil {
+		return err
+	}
+	return s.admitOnReplica(c)
 }
 
 // handling comes before every handler that runs in a transaction. The keys are

@@ -201,9 +201,13 @@ func infoStats(srv *Server, r *infoReport) {
 	r.number("instantaneous_ops_per_sec", int64(math.Round(rates.commands)))
 	r.number("total_net_input_bytes", traffic.inputBytes)
 	r.number("total_net_output_bytes", traffic.outputBytes)
+	r.number("total_net_repl_input_bytes", srv.replica.inputBytes.Load())
 	r.fraction("instantaneous_input_kbps", rates.inputBytes/1024)
 	r.fraction("instantaneous_output_kbps", rates.outputBytes/1024)
 	r.number("rejected_connections", srv.stats.refusedConnections.Load())
+	r.number("sync_full", srv.primary.fullSyncs.Load())
+	r.number("sync_partial_ok", srv.primary.partialSyncs.Load())
+	r.number("sync_partial_err", srv.primary.refusedPartialSyncs.Load())
 	r.number("expired_subkeys", store.ExpiredFields-srv.stats.fieldsExpiredEarlier.Load())
 	r.number("expired_keys", store.ExpiredKeys-srv.stats.keysExpiredEarlier.Load())
 	r.number("evicted_keys", 0)
@@ -233,12 +237,6 @@ func infoStats(srv *Server, r *infoReport) {
 	r.number("acl_access_denied_key", srv.access.log.Count(acl.DeniedKey))
 	r.number("acl_access_denied_channel", srv.access.log.Count(acl.DeniedChannel))
 	r.number("acl_access_denied_tls_cert", srv.access.log.Count(acl.DeniedCertificate))
-}
-
-func infoReplication(srv *Server, r *infoReport) {
-	r.text("role", "master")
-	r.number("connected_slaves", 0)
-	r.number("master_repl_offset", srv.store.Stats().JournalOffset)
 }
 
 func infoCPU(_ *Server, r *infoReport) {

@@ -1,6 +1,7 @@
 package commands
 
 import (
+	"cmp"
 	"errors"
 	"strings"
 
@@ -72,6 +73,12 @@ func (s *Session) enqueue(c *command, args Args) {
 	for _, arg := range args {
 		m.bytes += int64(len(arg)) + queuedArgBytes
 	}
+	s.planQueued(c, args)
+}
+
+// planQueued adds to the transaction's keys and mode what one of its commands needs.
+func (s *Session) planQueued(c *command, args Args) {
+	m := &s.multi
 	s.keyPositions = c.Keys.appendPositions(s.keyPositions[:0], args)
 	for _, i := range s.keyPositions {
 		m.keys = append(m.keys, args[i])
@@ -114,7 +121,7 @@ func exec(s *Session, _ Args, out *Reply) error {
 	if errors.Is(err, kv.ErrDiskFull) || err == errBusyScript || err == errBusyFunction {
 		return errExecRefused(err)
 	}
-	return err
+	return cmp.Or(s.changeRoleAfterExec(), err)
 }
 
 func (s *Session) runQueued(out *Reply) error {

@@ -143,7 +143,7 @@ func remarkOnField(tx *kv.Tx, event string, field []byte) {
 // startReport precedes a handler.
 func (s *Session) startReport(c *command, args Args) {
 	r := &s.report
-	r.open, r.wanted = !s.tx.Replaying(), s.server.wantedEvents()
+	r.open, r.wanted = !s.tx.Replaying() || s.applier != nil, s.server.wantedEvents()
 	if !r.active() {
 		return
 	}

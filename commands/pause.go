@@ -21,8 +21,11 @@ type pause struct {
 
 type pauses struct {
 	mu      sync.Mutex
-	current atomic.Pointer[pause]
-	waiting atomic.Int64
+	current atomic.Pointer[pause] // the client's, or else the failover's
+	// client is CLIENT PAUSE's. failover holds writes back, and only FAILOVER can end it.
+	client   *pause
+	failover bool
+	waiting  atomic.Int64
 }
 
 // beginPause keeps the later end and the wider reach of this pause and any present one.
@@ -30,7 +33,7 @@ func (srv *Server) beginPause(length time.Duration, all bool) {
 	p := &srv.pauses
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	next, old := &pause{all: all, until: time.Now().Add(length), over: make(chan struct{})}, p.current.Load()
+	next, old := &pause{all: all, until: time.Now().Add(length), over: make(chan struct{})}, p.client
 	if old != nil {
 		if next.all = all || old.all; old.until.After(next.until) {
 			next.until = old.until
@@ -44,16 +47,32 @@ func (srv *Server) beginPause(length time.Duration, all bool) {
 func (srv *Server) endPause(only *pause) {
 	srv.pauses.mu.Lock()
 	defer srv.pauses.mu.Unlock()
-	if only == nil || only == srv.pauses.current.Load() {
+	if only == nil || only == srv.pauses.client {
 		srv.replacePause(nil)
 	}
 }
 
-// replacePause needs pauses.mu.
+// holdWrites starts or ends a failover's pause.
+func (srv *Server) holdWrites(hold bool) {
+	srv.pauses.mu.Lock()
+	defer srv.pauses.mu.Unlock()
+	srv.pauses.failover = hold
+	if srv.pauses.client == nil {
+		srv.replacePause(nil)
+	}
+}
+
+// replacePause replaces CLIENT PAUSE's. It needs pauses.mu.
 func (srv *Server) replacePause(next *pause) {
+	p := &srv.pauses
+	if p.client != nil {
+		p.client.timer.Stop()
+	}
+	if p.client = next; next == nil && p.failover {
+		next = &pause{over: make(chan struct{})}
+	}
 	srv.store.HoldExpiry(next != nil)
-	if old := srv.pauses.current.Swap(next); old != nil {
-		old.timer.Stop()
+	if old := p.current.Swap(next); old != nil {
 		if next == nil {
 			srv.blocking.each(func(q *keyQueue) { srv.blocking.markReady(nil, q) })
 		}
@@ -73,6 +92,8 @@ func (s *Session) pauseFor(c *command, args Args) *pause {
 func (s *Session) replicates(c *command, args Args) bool {
 	if c.fullName != "exec" {
 		return c.mayReplicate() || c.Flags&mayWrite != 0 && !s.server.scripting.forswearsWrites(c, args)
+	} else if s.applier != nil {
+		return true
 	}
 	rest := s.multi.args.args
 	for _, queued := range s.multi.commands {

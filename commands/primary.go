@@ -166,6 +166,9 @@ func syncCommand(s *Session, args Args, _ *Reply) error {
 	if r.feed != nil {
 		return nil
 	}
+	if err := srv.admitReplica(args); err != nil {
+		return err
+	}
 	if s.link == nil {
 		return Error("ERR a replica needs a connection")
 	}

@@ -32,7 +32,11 @@ func (srv *Server) newReplayer() (*Replayer, error) {
 }
 
 // A stream holds these for its followers. They change no data.
-var passingCommands = []string{"multi", "exec", "ping", "publish", "spublish", "replconf"}
+var passingCommands = []string{"multi", "exec", "ping", "publish", "spublish", "replconf", "script"}
+
+func isPassing(args Args) bool {
+	return slices.ContainsFunc(passingCommands, func(name string) bool { return args.Is(0, name) })
+}
 
 // Do runs one command, and returns its error reply, ErrUnknownCommand or a *kv.StorageError.
 // The commands of a MULTI run one by one, so the caller must know that its EXEC follows.
@@ -40,7 +44,7 @@ func (r *Replayer) Do(args Args) error {
 	s := r.session
 	c, err := resolveCommand(args)
 	switch {
-	case (err != nil || c.Flags&Write == 0) && slices.ContainsFunc(passingCommands, func(name string) bool { return args.Is(0, name) }):
+	case (err != nil || c.Flags&Write == 0) && isPassing(args):
 		return nil
 	case err != nil:
 		return ErrUnknownCommand

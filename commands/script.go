@@ -180,6 +180,9 @@ func (sc *scripting) forswearsWrites(c *command, args Args) bool {
 
 // runScript runs code inside the running command's Batch.
 func (s *Session) runScript(code *script.Script, keys, rest Args, out *Reply) error {
+	if err := s.admitScriptOnReplica(code.Flags); err != nil {
+		return err
+	}
 	readOnly := s.running.Flags&ReadOnly != 0
 	if readOnly && code.Flags&(script.Declared|script.NoWrites) == script.Declared {
 		return Error("ERR Can not execute a script with write flag using *_ro command.")
@@ -253,9 +256,11 @@ func (h *scriptHost) admit(args Args) (*command, error) {
 	if err := h.session.admitWithFewReplicas(c); err != nil && !h.wrote {
 		return c, err
 	}
-	switch {
+	switch refusal := h.session.admitScriptedOnReplica(c); {
 	case h.readOnly && c.mayReplicate():
 		return c, Error("ERR Write commands are not allowed from read-only scripts.")
+	case refusal != nil:
+		return c, refusal
 	case c.Flags&Write != 0 && !h.wrote:
 		if err := h.session.server.admitAfterFailedSave(c); err != nil {
 			return c, err

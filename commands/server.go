@@ -61,6 +61,7 @@ type Server struct {
 	spikes    latency.Monitor
 	sampler   sampler
 	primary   primary
+	replica   replicaSide
 	load      atomic.Pointer[Load]
 	saving    saving
 	access    access

@@ -79,6 +79,9 @@ type Session struct {
 	replicaLink *replicaLink // nil unless it has spoken as a replica
 	feeding     atomic.Bool  // it carries a replica's feed
 
+	applier     *applier // set, for good, if the client is this replica's primary
+	changesRole bool     // once its EXEC has ended
+
 	multi       multiState
 	watched     []watchedKey
 	watchBroken atomic.Bool

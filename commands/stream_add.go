@@ -42,7 +42,7 @@ type addOptions struct {
 	fields        Args
 }
 
-func (o *addOptions) parse(conf *settings.Values, args Args, adding bool) error {
+func (o *addOptions) parse(conf *settings.Values, tx *kv.Tx, args Args, adding bool) error {
 	t := &o.trim
 	for rest := args[2:]; len(rest) > 0 && o.fields == nil; {
 		n, err := o.parseOption(rest, adding)
@@ -56,6 +56,8 @@ func (o *addOptions) parse(conf *settings.Values, args Args, adding bool) error 
 		return Error("ERR syntax error, LIMIT cannot be used without specifying a trimming strategy")
 	case !adding && !t.given:
 		return Error("ERR syntax error, XTRIM must be called with a trimming strategy")
+	case tx.Replaying(): // Redis passes on an exact threshold, and leaves LIMIT beside it.
+		t.limit = 0
 	case o.limitGiven && !t.approximate:
 		return Error("ERR syntax error, LIMIT cannot be used without the special ~ option")
 	case t.approximate && !o.limitGiven:
@@ -253,7 +255,7 @@ func (p *trimPlan) appendExact(b *argsBuilder) *argsBuilder {
 
 func xtrim(conf *settings.Values, tx *kv.Tx, args Args, out *Reply) error {
 	var o addOptions
-	if err := o.parse(conf, args, false); err != nil {
+	if err := o.parse(conf, tx, args, false); err != nil {
 		return err
 	}
 	s, err := tx.Stream(args[1])
@@ -304,7 +306,7 @@ func (o *addOptions) chooseID(tx *kv.Tx, last kv.StreamID) (kv.StreamID, error) 
 
 func xadd(conf *settings.Values, tx *kv.Tx, args Args, out *Reply) error {
 	var o addOptions
-	err := o.parse(conf, args, true)
+	err := o.parse(conf, tx, args, true)
 	if err == nil {
 		err = o.check(tx)
 	}

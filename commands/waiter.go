@@ -65,7 +65,7 @@ type waiter struct {
 
 // block makes the running command wait, if it may. Its keys are locked.
 func (s *Session) block(request *wait) {
-	if s.nested() || s.link == nil {
+	if s.nested() || s.link == nil || s.applier != nil {
 		return
 	}
 	s.out.Truncate(s.replyStart)
@@ -256,6 +256,9 @@ func (s *Session) Resume() bool {
 	case errTimedOut:
 		s.out.NullArray()
 	case errHungUp:
+		s.closing = true
+	case errRoleChanged:
+		s.fail(w.err)
 		s.closing = true
 	default:
 		s.fail(w.err)

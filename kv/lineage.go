@@ -124,7 +124,25 @@ func (s *Store) branch() error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	shared := f.Shared
-	if s.takeID(newID()); !shared || s.saveLineage() == nil {
+	if s.takeID(newID()); !shared {
+		return nil
+	}
+	return s.saveOrDropLineage()
+}
+
+// disown branches, and forgets where the stream came from.
+func (s *Store) disown() error {
+	f := &s.following
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	s.takeID(newID())
+	f.Ancestors = nil
+	return s.saveOrDropLineage()
+}
+
+// saveOrDropLineage needs the lock.
+func (s *Store) saveOrDropLineage() error {
+	if s.saveLineage() == nil {
 		return nil
 	}
 	// On a full disk: with no lineage, followers start afresh.

@@ -24,6 +24,20 @@ func (tx *Tx) Relay(raw []byte, run func() error) error {
 	return err
 }
 
+// CutRelay follows a failed command in a relayed Batch, and reports whether those before it have changed
+// anything. If so the journal gets done, which must stand for just those. No primary's stream leads to
+// that state, so the store leaves its lineage, and it and its followers need a full sync.
+func (tx *Tx) CutRelay(done []byte) bool {
+	if !tx.relayDue {
+		return false
+	}
+	tx.relayed = done
+	if err := tx.store.disown(); err != nil {
+		tx.store.fatal(err)
+	}
+	return true
+}
+
 // appendRelayed reports whether the journal needs a Flush.
 func (tx *Tx) appendRelayed() bool {
 	raw := tx.relayed

@@ -296,6 +296,9 @@ func (s *Store) Settle() {
 	}
 }
 
+// FlushJournal returns once the journal so far is with the operating system.
+func (s *Store) FlushJournal() { s.journal.Flush() }
+
 // SyncJournal returns once the journal so far is on disk.
 func (s *Store) SyncJournal() { s.journal.Sync() }
 

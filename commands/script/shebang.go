@@ -15,6 +15,8 @@ type Flags uint8
 const (
 	// NoWrites is the promise that the script changes nothing.
 	NoWrites Flags = 1
+	// AllowStale lets the script start on a replica that does not serve its stale data.
+	AllowStale Flags = 1 << 2
 	// Declared marks a function, or a script with a shebang. Any other script may write or not.
 	Declared Flags = 1 << 7
 )

@@ -31,8 +31,11 @@ type Process struct {
 // Start runs program with args followed by "--bind 127.0.0.1 --port N", for a
 // free port N, and returns once it serves commands. Cairn, Redis, Valkey and
 // Kvrocks all take those two flags.
-func Start(program string, args ...string) (*Process, error) {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
+func Start(program string, args ...string) (*Process, error) { return StartOn(0, program, args...) }
+
+// StartOn is Start on a given port, for a server that comes back. 0 picks a free one.
+func StartOn(port int, program string, args ...string) (*Process, error) {
+	listener, err := net.Listen("tcp", "127.0.0.1:"+strconv.Itoa(port))
 	if err != nil {
 		return nil, err
 	}

@@ -96,13 +96,14 @@ func Run(ctx context.Context, config Config) error {
 		store.Abandon() // A checkpoint now would mark the rest of the journal as applied.
 		return &StoreError{"recover", conf.Dir, err}
 	}
+	runImport := first.begin(engine, store)
+	engine.StartReplication()
 	sweeper := expire.Start(store)
 	engine.Sweeper = sweeper
 	if engine.ClientCapacity = clientCapacity(); engine.ClientCapacity < conf.MaxClients {
 		log.Warn("the limit on open files allows fewer clients than maxclients; raise it with ulimit -n", "clients", engine.ClientCapacity)
 	}
 
-	runImport := first.begin(engine, store)
 	s := &server{engine: engine, log: log, dir: conf.Dir, conns: map[*conn]struct{}{}}
 	var addrs []string
 	for _, listener := range config.Listeners {
@@ -133,6 +134,7 @@ func Run(ctx context.Context, config Config) error {
 	// Sockets close last, so a client that waits on SHUTDOWN finds the folder free.
 	defer s.closeConns()
 	defer unlock()
+	engine.StopReplication()
 	sweeper.Stop()
 	saveErr := engine.StopSaving()
 	if err := store.Close(); err != nil {

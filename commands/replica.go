@@ -1,0 +1,201 @@
+package commands
+
+import (
+	"fmt"
+	"math"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"github.com/cairndb/cairn/commands/script"
+	"github.com/cairndb/cairn/commands/settings"
+	"github.com/cairndb/cairn/kv"
+)
+
+const replicaOfDifferences = "Inside MULTI the role changes right after EXEC. Naming the same primary again restarts a link that has " +
+	"[stopped](replication.md#when-the-link-stops), with a full sync."
+
+var (
+	_ = register(Spec{Name: "replicaof", Arity: 3, Flags: Admin | NoScript | Stale | noAsyncLoading,
+		Summary: "Follow a primary, or with NO ONE become one.", Differences: replicaOfDifferences, Session: replicaOf})
+	_ = register(Spec{Name: "slaveof", Arity: 3, Flags: Admin | NoScript | Stale | noAsyncLoading,
+		Summary: "The old name of REPLICAOF.", Session: replicaOf})
+)
+
+const (
+	errPrimaryDown = Error("MASTERDOWN Link with MASTER is down and replica-serve-stale-data is set to 'no'.")
+	errRoleChanged = Error("UNBLOCKED force unblock from blocking operation, instance state changed (master -> replica?)")
+)
+
+// replicaSide is the server as a follower of another. The setting replicaof says what its role is to be.
+type replicaSide struct {
+	mu       sync.Mutex // held while the role changes, which waits for transactions
+	stopped  bool
+	link     atomic.Pointer[primaryLink] // nil on a primary
+	failover atomic.Pointer[failover]
+	// inputBytes counts what primaries have sent.
+	inputBytes atomic.Int64
+}
+
+// linkUp reports whether a primary's stream is being applied.
+func (r *replicaSide) linkUp() bool {
+	link := r.link.Load()
+	return link != nil && link.up.Load()
+}
+
+func (srv *Server) roleName() string {
+	if srv.replica.link.Load() != nil {
+		return "replica"
+	}
+	return "master"
+}
+
+// StartReplication follows the primary that replicaof names, if any. It must come before anything
+// can write, the sweeper included.
+func (srv *Server) StartReplication() {
+	_ = srv.takeRole() // Only a promotion can fail.
+}
+
+// StopReplication ends the link to a primary for good. It must precede the store's Close.
+func (srv *Server) StopReplication() {
+	r := &srv.replica
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.stopped = true
+	if link := r.link.Load(); link != nil {
+		link.stop()
+	}
+}
+
+func (srv *Server) setPrimary(addr settings.Address) {
+	srv.settings.Update(func(v *settings.Values) { v.Replica.Primary = addr })
+}
+
+// takeRole makes the server what replicaof says. It must not be called inside a transaction.
+func (srv *Server) takeRole() error {
+	r := &srv.replica
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	addr, old := srv.settings.Values().Replica.Primary, r.link.Load()
+	switch {
+	case r.stopped, old == nil && addr.Host == "", old != nil && old.addr == addr && !old.halted():
+	case old == nil:
+		srv.store.BecomeReplica()
+		srv.follow(addr, false)
+		for _, s := range srv.listSessions() {
+			s.unblock(errRoleChanged)
+		}
+	case addr.Host != "":
+		old.stop()
+		srv.follow(addr, old.addr == addr)
+	default:
+		old.stop()
+		if err := srv.store.Promote(); err != nil {
+			srv.setPrimary(old.addr)
+			srv.follow(old.addr, false)
+			return fmt.Errorf("cannot become a primary: %w", err)
+		}
+		r.link.Store(nil)
+		srv.Log.Info("became a primary", "id", srv.store.Lineage().ID, "offset", srv.store.Offset())
+	}
+	return nil
+}
+
+func replicaOf(s *Session, args Args, out *Reply) error {
+	srv, addr := s.server, settings.Address{}
+	if srv.replica.failingOver() {
+		return Error("ERR REPLICAOF not allowed while failing over.")
+	}
+	if !args.Is(1, "no") || !args.Is(2, "one") {
+		port, err := args.Int(2)
+		switch addr = (settings.Address{Host: string(args[1]), Port: port}); {
+		case err != nil || port < 0 || port > math.MaxUint16:
+			return Error("ERR Invalid master port")
+		case !settings.IsHost(addr.Host):
+			return Error("ERR Invalid master host: it must be a name or an IP address")
+		}
+		link := srv.replica.link.Load()
+		if now := s.settings.Values().Replica.Primary; now.Port == port && strings.EqualFold(now.Host, addr.Host) && link != nil && !link.halted() {
+			out.Status("OK Already connected to specified master")
+			return nil
+		}
+	}
+	srv.Log.Info("a client sent REPLICAOF", "client", s.remoteAddr, "primary", strings.Join([]string{string(args[1]), string(args[2])}, " "))
+	srv.setPrimary(addr)
+	if out.OK(); s.nested() {
+		s.changesRole = true
+		return nil
+	}
+	return srv.takeRole()
+}
+
+// changeRoleAfterExec completes a REPLICAOF that had to wait for its transaction to end.
+func (s *Session) changeRoleAfterExec() error {
+	if !s.changesRole {
+		return nil
+	}
+	s.changesRole = false
+	return s.server.takeRole()
+}
+
+// admitReplica has the first word on a SYNC or PSYNC.
+func (srv *Server) admitReplica(args Args) error {
+	if len(args) > 3 && args.Is(3, "failover") {
+		if err := srv.acceptFailover(string(args[1])); err != nil {
+			return err
+		}
+	}
+	switch {
+	case srv.replica.failingOver():
+		return Error("NOMASTERLINK Can't SYNC while failing over")
+	case srv.store.IsReplica() && !srv.replica.linkUp():
+		return Error("NOMASTERLINK Can't SYNC while not connected with my master")
+	}
+	return nil
+}
+
+// stale reports whether a replica must not serve its data.
+func (srv *Server) stale() bool {
+	return !srv.settings.Values().Replica.ServeStale && !srv.replica.linkUp()
+}
+
+// admitOnReplica refuses early, and in Redis's words. It is the store that lets no write through.
+func (s *Session) admitOnReplica(c *command) error {
+	if !s.server.store.IsReplica() {
+		return nil
+	}
+	writes, needsData := c.Flags&Write != 0, c.Flags&Stale == 0
+	if c.fullName == "exec" {
+		for _, queued := range s.multi.commands {
+			writes, needsData = writes || queued.Flags&Write != 0, needsData || queued.Flags&Stale == 0
+		}
+	}
+	switch {
+	case writes:
+		return kv.ErrReadOnly
+	case needsData && s.server.stale():
+		return errPrimaryDown
+	}
+	return nil
+}
+
+// admitScriptOnReplica goes by what a script declares.
+func (s *Session) admitScriptOnReplica(flags script.Flags) error {
+	switch {
+	case !s.tx.ReadOnly():
+	case flags&(script.Declared|script.NoWrites) == script.Declared:
+		return kv.ErrReadOnly
+	case flags&script.AllowStale == 0 && s.server.stale():
+		return errPrimaryDown
+	}
+	return nil
+}
+
+// admitScriptedOnReplica is admitOnReplica for a command that a script calls.
+func (s *Session) admitScriptedOnReplica(c *command) error {
+	err := s.admitOnReplica(c)
+	if err == errPrimaryDown {
+		return Error("ERR Can not execute the command on a stale replica")
+	}
+	return err
+}
