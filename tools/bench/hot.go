@@ -53,11 +53,10 @@ func (b *bench) hotTable(g group, chosen []workload) error {
 	if g == unpipelined {
 		depth = 1
 	}
-	peers, columns := b.peers(), b.hotColumns()
 	b.table(groupHeadings[g], fmt.Sprintf(
 		"Thousands of commands a second; server CPU per command and peak RSS in brackets. "+
 			"%d connections, pipeline %d, %d keys or elements, %d-byte values, budget %v; median of %d rounds of %v.",
-		b.connections, depth, b.elements, b.valueBytes, b.budget, b.rounds, b.duration), columns...)
+		b.connections, depth, b.elements, b.valueBytes, b.budget, b.rounds, b.duration), b.hotColumns()...)
 
 	ratios := map[string][]float64{}
 	for _, w := range chosen {
@@ -69,17 +68,24 @@ func (b *bench) hotTable(g group, chosen []workload) error {
 			ratios[peer] = append(ratios[peer], ratio)
 		}
 	}
-	if len(peers) == 0 || g == singleCommands || g == unpipelined {
-		return nil
+	if g != singleCommands && g != unpipelined {
+		b.meanRow(ratios)
 	}
-	row := append([]string{"**Geometric mean**"}, make([]string, len(columns)-1)...)
+	return nil
+}
+
+func (b *bench) meanRow(ratios map[string][]float64) {
+	peers := b.peers()
+	if len(peers) == 0 {
+		return
+	}
+	row := append([]string{"**Geometric mean**"}, make([]string, len(b.hotColumns())-1)...)
 	for i, peer := range peers {
 		if ratios[peer] != nil {
 			row[1+len(b.servers)+i] = "**" + times(geometricMean(ratios[peer])) + "**"
 		}
 	}
 	b.row(row...)
-	return nil
 }
 
 // peers is the servers that Cairn is compared with.
@@ -176,12 +182,15 @@ func (s *server) runWorkload(w workload, depth int) (sample hotSample, err error
 	if _, err := p.runFor(s.duration/10, next); err != nil {
 		return sample, err
 	}
+	return s.measure(func() (outcome, error) { return p.runFor(s.duration, next) })
+}
 
+func (s *server) measure(load func() (outcome, error)) (sample hotSample, err error) {
 	before, err := s.usage()
 	if err != nil {
 		return sample, err
 	}
-	done, err := p.runFor(s.duration, next)
+	done, err := load()
 	if err != nil {
 		return sample, err
 	}

@@ -77,3 +77,14 @@ func keepTablesUncached(ctx context.Context, dir string) {
 		})
 	}
 }
+
+// diskUsage is the space that the files under dir take. It passes over those that go as it looks.
+func diskUsage(dir string) (total size) {
+	_ = filepath.WalkDir(dir, func(path string, _ fs.DirEntry, _ error) error {
+		if stat := (unix.Stat_t{}); unix.Lstat(path, &stat) == nil {
+			total += size(stat.Blocks * 512)
+		}
+		return nil
+	})
+	return total
+}
