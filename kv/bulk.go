@@ -15,17 +15,19 @@ import (
 // Keys come in any order, each as Begin, its contents and End. Values get the form and the order
 // that they would get from commands. Bytes handed in are copied.
 //
-// Every row goes through an external sorter. Finish merges the rows, indexes the trees on the way,
-// and writes tables on all cores. Memory depends on the size of neither the data nor a key, but for
-// one element.
+// Rows go through an external sorter. Finish merges them, indexes the trees on the way, and writes
+// tables on all cores. The rows of most objects take a short cut: see objectLane. Memory depends on
+// the size of neither the data nor a key, but for one element.
 //
 // After an error, only Close may be called, and the store must be discarded.
 type Builder struct {
-	job    *bulkJob
-	layout *layout
-	rows   sorter // for the tables
-	aside  sorter // a group's pending entries, and in Finish a tree's index
-	counts []codec.Keyspace
+	job     *bulkJob
+	layout  *layout
+	rows    sorter
+	objects objectLane
+	tables  tableBuilder
+	pending sorter // of a stream's last group
+	counts  []codec.Keyspace
 
 	// The key that is being built.
 	key      NewKey
@@ -95,16 +97,23 @@ func (s *Store) NewBuilder(ctx context.Context, memoryBytes int64) (*Builder, er
 	job.ctx, job.fail = context.WithCancelCause(ctx)
 
 	// Half of the memory is for the buffers and a quarter for a merge. Bigger buffers sort no faster.
-	const minBuffer, maxBuffer, maxFanIn = 2 << 20, 32 << 20, 256
+	// Up to three are held by sorters, and the others keep the workers busy.
+	const held, minBuffer, maxBuffer, maxFanIn = 3, 2 << 20, 24 << 20, 512
 	memory := int(max(memoryBytes, MinBuilderBytes))
-	buffers := max(min(runtime.GOMAXPROCS(0), runtime.NumCPU(), memory/2/minBuffer-1), 2) + 1
-	b := &Builder{job: job, layout: &s.layout, counts: make([]codec.Keyspace, s.Databases())}
-	b.rows.pool, b.rows.fanIn = newBufferPool(job, buffers, min(memory/2/buffers, maxBuffer)), min(memory/4/runBlockBytes, maxFanIn)
-	b.aside.pool, b.aside.fanIn = newBufferPool(job, 1, min(memory/16, maxBuffer)), max(b.rows.fanIn/4, 2)
+	buffers := held + max(min(runtime.GOMAXPROCS(0), runtime.NumCPU(), memory/2/minBuffer-held), 2)
+	pool, fanIn := newBufferPool(job, buffers, min(memory/2/buffers, maxBuffer)), min(memory/4/runBlockBytes, maxFanIn)
+	minor := func() sorter { return newSorter(newBufferPool(job, 1, min(memory/32, maxBuffer)), max(fanIn/8, 2)) }
+
+	b := &Builder{job: job, layout: &s.layout, rows: newSorter(pool, fanIn), pending: minor(), counts: make([]codec.Keyspace, s.Databases())}
+	b.objects = objectLane{sorter: b.rows, main: &b.rows, tables: &b.tables}
+	b.tables = tableBuilder{job: job, pool: pool, nodes: minor(), open: make(chan struct{}, buffers-1)}
+	b.pages.runCutter = b.newCutter(&b.objects.sorter, b.layout.pageRows, b.layout.pageBytes)
+	// Full runs would all be split, and so read, by the first writes that reach them.
+	b.tables.tree = b.newCutter(&b.tables.nodes, b.layout.runRows*3/4, b.layout.runBytes*3/4)
 	if s.opts.TinyLayout {
-		b.rows.pool.maxCount, b.rows.fanIn, b.aside.pool.maxCount, b.aside.fanIn = 500, 3, 20, 2
+		pool.maxCount, b.pending.pool.maxCount, b.tables.nodes.pool.maxCount = 500, 20, 20
+		b.rows.fanIn, b.pending.fanIn, b.tables.nodes.fanIn = 3, 2, 2
 	}
-	b.pages.runCutter = b.newCutter(&b.rows, b.layout.pageRows, b.layout.pageBytes)
 	return b, nil
 }
 
@@ -139,6 +148,9 @@ func (b *Builder) paged() bool {
 // makeLarge gives the key an object.
 func (b *Builder) makeLarge() error {
 	b.large, b.object = true, b.job.store.nextObject.Add(1)-1
+	if err := b.objects.begin(codec.ObjectName{Space: b.space, Object: b.object}); err != nil {
+		return err
+	}
 	for i := range b.sections {
 		b.sections[i] = codec.ElementSection(b.sections[i][:0], b.space, b.object, uint8(i))
 	}
@@ -147,7 +159,7 @@ func (b *Builder) makeLarge() error {
 	// This note sorts just before the object's rows, and says whose they are.
 	note := append(append(b.note, byte(b.key.Kind)), clip(b.key.Name)...)
 	b.note = note[:len(b.note)]
-	return b.rows.add(codec.ObjectPrefix(b.section[:0], b.space, b.object), nil, note)
+	return b.objects.add(codec.ObjectPrefix(b.section[:0], b.space, b.object), nil, note)
 }
 
 func (b *Builder) duplicate() error {
@@ -215,23 +227,27 @@ func (b *Builder) endObject() error {
 // Finish writes the tables, and takes a checkpoint. The functions are as for Tx.SetFunctions.
 // Now and then it tells progress how many of the rows' bytes are done.
 func (b *Builder) Finish(functions []byte, progress func(done, total int64)) error {
-	s, pool := b.job.store, b.rows.pool
-	t := tableBuilder{job: b.job, pool: pool, open: make(chan struct{}, cap(pool.free)+1)}
-	// Full runs would all be split, and so read, by the first writes that reach them.
-	t.tree = b.newCutter(&b.aside, b.layout.runRows*3/4, b.layout.runBytes*3/4)
-
+	fences, err := b.objects.finish()
+	if err != nil {
+		return err
+	}
 	const reportBytes = 1 << 20
-	done, reported, total := int64(0), int64(0), b.rows.bytes
+	s, done, reported, total := b.job.store, int64(0), int64(0), b.rows.size()
 	progress(0, total)
-	err := b.rows.drain(func(record []byte) error {
+	err = b.rows.drain(func(record []byte) error {
 		if done += int64(len(record)); done-reported >= reportBytes {
 			progress(done, total)
 			reported = done
 		}
-		return t.add(record)
+		for key, _, _ := codec.Record(record, 0); len(fences) > 0 && bytes.Compare(fences[0], key) < 0; fences = fences[1:] {
+			if err := b.tables.cut(); err != nil {
+				return err
+			}
+		}
+		return b.tables.add(record)
 	})
 	if err == nil {
-		err = t.finish()
+		err = b.tables.finish()
 	}
 	if err != nil {
 		return err

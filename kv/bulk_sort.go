@@ -10,30 +10,36 @@ import (
 
 // recordBuffer is records that wait to be sorted, or to be written as a table.
 type recordBuffer struct {
-	data  []byte
-	count int
-	order []sortItem
+	data    []byte
+	order   []sortItem // where they start, if they are to be sorted
+	touched byte       // keeps the reads that only warm the cache from being compiled away
 }
 
 // each visits the records in the order of their keys, and those with equal keys as they were added.
 func (b *recordBuffer) each(visit func(record []byte) error) error {
-	b.order = slices.Grow(b.order[:0], b.count)[:b.count]
-	for i, at := 0, 0; i < b.count; i++ {
-		b.order[i].index = at
-		_, _, at = codec.Record(b.data, at)
-	}
 	sortByKey(b.order, 0, func(at int) []byte {
 		key, _, _ := codec.Record(b.data, at)
 		return key
 	})
-	for _, item := range b.order {
-		_, _, end := codec.Record(b.data, item.index)
-		if err := visit(b.data[item.index:end]); err != nil {
-			return err
+	for items := range slices.Chunk(b.order, 32) {
+		// Touching the records first lets their cache misses overlap.
+		const cacheLine = 64
+		var touched byte
+		for _, item := range items {
+			touched += b.data[item.index] + b.data[min(item.index+cacheLine, len(b.data)-1)]
+		}
+		b.touched = touched
+		for _, item := range items {
+			_, _, end := codec.Record(b.data, item.index)
+			if err := visit(b.data[item.index:end]); err != nil {
+				return err
+			}
 		}
 	}
 	return nil
 }
+
+func (b *recordBuffer) empty() { b.data, b.order = b.data[:0], b.order[:0] }
 
 // bufferPool bounds memory, and so the work that is under way: whoever needs a buffer waits for one.
 type bufferPool struct {
@@ -61,21 +67,21 @@ func (p *bufferPool) take() (*recordBuffer, error) {
 }
 
 func (p *bufferPool) put(b *recordBuffer) {
-	b.data, b.count = b.data[:0], 0
+	b.empty()
 	p.free <- b
 }
 
 // fits makes room for a record in b, unless it is full. A small job never allocates a whole buffer.
 func (p *bufferPool) fits(b *recordBuffer, size int) bool {
-	if b == nil || b.count == p.maxCount || len(b.data)+size > p.bytes {
+	if b == nil || len(b.order) == p.maxCount || len(b.data)+size > p.bytes {
 		return false
 	}
 	if len(b.data)+size > cap(b.data) {
-		room := p.bytes
 		if len(b.data)+size <= runBlockBytes {
-			room = runBlockBytes
+			b.data = make([]byte, 0, runBlockBytes)
+		} else {
+			b.data, b.order = append(make([]byte, 0, p.bytes), b.data...), append(make([]sortItem, 0, p.maxCount), b.order...)
 		}
-		b.data = append(make([]byte, 0, room), b.data...)
 	}
 	return true
 }
@@ -85,13 +91,22 @@ func (p *bufferPool) fits(b *recordBuffer, size int) bool {
 type sorter struct {
 	pool    *bufferPool
 	fanIn   int
+	spilled *runList
+	spills  int // how many of the runs are its own
 	filling *recordBuffer
-	bytes   int64 // added so far
 	row     []byte
+}
 
-	spilling sync.WaitGroup
-	mu       sync.Mutex
-	runs     []sortedRun
+// runList is the runs of one or more sorters. Any of those drains them all.
+type runList struct {
+	writing sync.WaitGroup
+	bytes   int64
+	mu      sync.Mutex
+	runs    []sortedRun
+}
+
+func newSorter(pool *bufferPool, fanIn int) sorter {
+	return sorter{pool: pool, fanIn: fanIn, spilled: &runList{}}
 }
 
 // add takes a record of up to runBlockBytes, whose key is given in two pieces.
@@ -104,9 +119,8 @@ func (s *sorter) add(prefix, key, value []byte) (err error) {
 		}
 	}
 	b := s.filling
+	b.order = append(b.order, sortItem{index: len(b.data)})
 	b.data = append(append(append(codec.AppendRecordHeader(b.data, len(prefix)+len(key), len(value)), prefix...), key...), value...)
-	b.count++
-	s.bytes += int64(size)
 	return nil
 }
 
@@ -133,36 +147,44 @@ func (s *sorter) addRow(section, key, note, head, tail []byte) error {
 func (s *sorter) fileBytes(runs int) int { return min(max(runs*s.pool.bytes/8, 256<<10), 64<<20) }
 
 func (s *sorter) spill() {
-	b := s.filling
+	b, list := s.filling, s.spilled
 	if s.filling = nil; b == nil {
 		return
 	}
-	s.pool.job.start(&s.spilling, func() error {
+	s.spills++
+	list.bytes += int64(len(b.data))
+	s.pool.job.start(&list.writing, func() error {
 		defer s.pool.put(b)
 		run, err := s.pool.job.writeRun(s.fileBytes(1), b.each)
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		s.runs = append(s.runs, run)
+		list.mu.Lock()
+		defer list.mu.Unlock()
+		list.runs = append(list.runs, run)
 		return err
 	})
 }
 
+// size is the bytes of the records that drain would visit.
+func (s *sorter) size() int64 {
+	if s.filling == nil {
+		return s.spilled.bytes
+	}
+	return s.spilled.bytes + int64(len(s.filling.data))
+}
+
 // drain visits all records in order. Meanwhile it holds at most one of the pool's buffers.
 func (s *sorter) drain(visit func(record []byte) error) error {
-	job, b := s.pool.job, s.filling
-	inMemory := b != nil && s.bytes == int64(len(b.data))
-	if s.bytes == 0 {
+	job, list := s.pool.job, s.spilled
+	switch {
+	case s.size() == 0:
 		return nil
-	}
-	if s.bytes = 0; inMemory {
-		err := b.each(visit)
-		b.data, b.count = b.data[:0], 0
-		return err
+	case list.bytes == 0:
+		defer s.filling.empty()
+		return s.filling.each(visit)
 	}
 	s.spill()
-	s.spilling.Wait()
-	runs := s.runs
-	if s.runs = nil; job.err() != nil {
+	list.writing.Wait()
+	runs := list.runs
+	if list.runs, list.bytes = nil, 0; job.err() != nil {
 		return job.err()
 	}
 	for len(runs) > s.fanIn {

@@ -65,7 +65,7 @@ var deliveryHalf, ownerHalf = []byte{0}, []byte{1}
 
 func (s *StreamBuilder) addHalf(half []byte, p Pending) error {
 	s.buf = codec.AppendPending(s.buf[:0], p)
-	return s.b.aside.add(s.group.s.entryKey(p.ID), half, s.buf)
+	return s.b.pending.add(s.group.s.entryKey(p.ID), half, s.buf)
 }
 
 // AddPending makes an entry pending in the last group. Own or Release must name it, once.
@@ -88,7 +88,7 @@ var errPendingMismatch = errors.New("a group's pending entries are not those of 
 func (s *StreamBuilder) endGroup() error {
 	var p Pending
 	waiting := false
-	err := s.b.aside.drain(func(record []byte) error {
+	err := s.b.pending.drain(func(record []byte) error {
 		key, value, _ := codec.Record(record, 0)
 		half, err := codec.DecodePending(codec.StreamIDAtEnd(key[:codec.StreamIDSize]), value)
 		switch {

@@ -2,14 +2,12 @@ package kv
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
 	"slices"
 	"sync"
-
-	"github.com/cockroachdb/pebble/v2/objstorage/objstorageprovider"
-	"github.com/cockroachdb/pebble/v2/sstable"
 
 	"github.com/cairndb/cairn/codec"
 )
@@ -31,8 +29,13 @@ type tableBuilder struct {
 	owner    []byte // the note on the object that the rows belong to
 	elements []byte // the section of the tree that is being indexed, or empty
 	tree     runCutter
+	nodes    sorter // of that tree
 
-	batch   *recordBuffer
+	// The table that is being filled. Its writer takes batches as they come, so it may outgrow a buffer.
+	batch       *recordBuffer
+	batches     chan *recordBuffer
+	rows, bytes int
+
 	open    chan struct{} // bounds the tables that are being written or synced
 	writing sync.WaitGroup
 	paths   []string
@@ -102,11 +105,14 @@ func (t *tableBuilder) addElement(key, stored, value []byte) error {
 }
 
 func (t *tableBuilder) endTree() error {
+	if len(t.elements) == 0 {
+		return nil
+	}
 	t.elements = t.elements[:0]
 	if err := t.tree.finish(); err != nil {
 		return err
 	}
-	return t.tree.index.out.drain(t.putRecord)
+	return t.nodes.drain(t.putRecord)
 }
 
 func (t *tableBuilder) putRecord(record []byte) error {
@@ -119,57 +125,82 @@ func (t *tableBuilder) putRecord(record []byte) error {
 
 // room returns the batch that the next record must be appended to.
 func (t *tableBuilder) room(size int) (_ *recordBuffer, err error) {
-	for !t.pool.fits(t.batch, size) || t.batch.count == maxTableRows || len(t.batch.data) >= maxTableBytes {
+	if t.rows == maxTableRows || t.bytes >= maxTableBytes {
+		t.endTable()
+	}
+	for !t.pool.fits(t.batch, size) {
 		t.flush()
 		if t.batch, err = t.pool.take(); err != nil {
 			return nil, err
 		}
 	}
-	t.batch.count++
+	t.rows, t.bytes = t.rows+1, t.bytes+size
 	return t.batch, nil
 }
 
+// flush hands the batch to the table's writer.
 func (t *tableBuilder) flush() {
-	batch := t.batch
-	if t.batch = nil; batch == nil {
+	if t.batch == nil {
 		return
 	}
-	path := t.job.path(fmt.Sprintf("%d.new", len(t.paths)))
-	t.paths = append(t.paths, path)
-	t.open <- struct{}{}
-	t.job.start(&t.writing, func() error {
-		defer func() { <-t.open }()
-		return t.write(path, batch)
-	})
+	if t.batches == nil {
+		path, batches := t.job.path(fmt.Sprintf("%d.new", len(t.paths))), make(chan *recordBuffer, cap(t.pool.free))
+		t.paths, t.batches = append(t.paths, path), batches
+		t.open <- struct{}{}
+		t.job.start(&t.writing, func() error {
+			defer func() { <-t.open }()
+			return t.write(path, batches)
+		})
+	}
+	t.batches <- t.batch
+	t.batch = nil
 }
 
-func (t *tableBuilder) write(path string, batch *recordBuffer) error {
-	s := t.job.store
+func (t *tableBuilder) endTable() {
+	if t.flush(); t.batches != nil {
+		close(t.batches)
+	}
+	t.batches, t.rows, t.bytes = nil, 0, 0
+}
+
+// cut ends the table, after which rows may start anywhere.
+func (t *tableBuilder) cut() error {
+	err := t.endTree()
+	t.endTable()
+	return err
+}
+
+func (t *tableBuilder) write(path string, batches <-chan *recordBuffer) error {
 	file, err := t.job.create(path)
 	if err != nil {
 		return err
 	}
-	table := sstable.NewWriter(objstorageprovider.NewFileWritable(file), s.tables.MakeWriterOptions(bottomLevel, s.db.TableFormat()))
-	for at := 0; at < len(batch.data) && err == nil; {
-		var key, value []byte
-		key, value, at = codec.Record(batch.data, at)
-		err = table.Set(key, value)
+	table := t.job.store.newTable(file, bottomLevel)
+	for more := true; more && err == nil; {
+		var batch *recordBuffer
+		select {
+		case batch, more = <-batches:
+		case <-t.job.ctx.Done():
+			err = t.job.err()
+		}
+		if batch == nil {
+			break
+		}
+		for at := 0; at < len(batch.data) && err == nil; {
+			var key, value []byte
+			key, value, at = codec.Record(batch.data, at)
+			err = table.Set(key, value)
+		}
+		t.pool.put(batch)
 	}
-	t.pool.put(batch) // Closing waits for the disk.
-	if closeErr := table.Close(); err == nil {
-		return closeErr
-	}
-	return err
+	return cmp.Or(err, table.Close())
 }
 
 // finish hands the tables to Pebble. They overlap nothing, so they go to its bottom level.
 func (t *tableBuilder) finish() error {
-	if len(t.elements) > 0 {
-		if err := t.endTree(); err != nil {
-			return err
-		}
+	if err := t.cut(); err != nil {
+		return err
 	}
-	t.flush()
 	t.writing.Wait()
 	const tablesAtOnce = 256
 	for paths := range slices.Chunk(t.paths, tablesAtOnce) {

@@ -314,6 +314,9 @@ func TestBuilderStoresWhatCommandsWould(t *testing.T) {
 				written.onSample(v, v.write)
 				samples = append(samples, v)
 			}
+			if seed%3 != 0 { // As in Redis's files.
+				slices.SortStableFunc(samples, func(a, b sample) int { return a.DB - b.DB })
+			}
 			built.must(built.build(t.Context(), samples...))
 			built.reopenFrom(built.fs.CrashClone(vfs.CrashCloneCfg{}))
 
@@ -347,11 +350,12 @@ func plainSample(name string, kind Kind, count int) sample {
 
 func TestBuilderFillsTheBottomLevel(t *testing.T) {
 	h := newHarness(t, Options{})
-	h.must(h.build(t.Context(), plainSample("list", KindList, 20_000), plainSample("zset", KindZSet, 20_000)))
+	h.must(h.build(t.Context(), plainSample("list", KindList, 20_000), plainSample("zset", KindZSet, 20_000),
+		plainSample("a", KindSet, 9000), plainSample("b", KindSet, 4000), plainSample("c", KindSet, 4000), plainSample("d", KindSet, 200)))
 	h.must(h.store.Check())
 	levels := h.store.db.Metrics().Levels
-	if n := levels[bottomLevel].TablesCount; n < 3 {
-		t.Errorf("the bottom level has %d tables", n)
+	if bottom, all := levels[bottomLevel].TablesSize, levels[0].TablesSize+levels[bottomLevel].TablesSize; bottom < 1<<18 || all-bottom > 1<<14 {
+		t.Errorf("the bottom level has %d bytes of %d", bottom, all)
 	}
 	if _, err := h.fs.Stat(h.store.path("cairn-sorting")); err == nil {
 		t.Error("the temporary files are still there")

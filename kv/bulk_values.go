@@ -120,7 +120,7 @@ func (b *Builder) addLarge(member, head, tail []byte) error {
 		return b.pages.push(nil, tail)
 	}
 	b.keyBuf = codec.AppendMemberKey(b.keyBuf[:0], b.job.store.memberSeed, member)
-	if err := b.rows.addRow(b.sections[mainTree], b.keyBuf, nil, head, tail); err != nil {
+	if err := b.objects.addRow(b.sections[mainTree], b.keyBuf, nil, head, tail); err != nil {
 		return err
 	}
 	switch b.key.Kind {
@@ -139,7 +139,7 @@ func (b *Builder) addLarge(member, head, tail []byte) error {
 }
 
 func (b *Builder) addOrderRow(key, value []byte) error {
-	return b.rows.addRow(b.sections[orderTree], key, nil, nil, value)
+	return b.objects.addRow(b.sections[orderTree], key, nil, nil, value)
 }
 
 // sortPack puts the pack in the order of its type.

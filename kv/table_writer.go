@@ -1,6 +1,7 @@
 package kv
 
 import (
+	"bufio"
 	"bytes"
 	"cmp"
 	"errors"
@@ -9,7 +10,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/cockroachdb/pebble/v2/objstorage/objstorageprovider"
 	"github.com/cockroachdb/pebble/v2/sstable"
 	"github.com/cockroachdb/pebble/v2/vfs"
 
@@ -147,9 +147,35 @@ func (w *tableWriter) openTable() {
 	var file vfs.File
 	if file, w.err = s.opts.FS.Create(path, vfs.WriteCategoryUnspecified); w.err == nil {
 		w.paths = append(w.paths, path)
-		w.table = sstable.NewWriter(objstorageprovider.NewFileWritable(file), s.tables.MakeWriterOptions(0, s.db.TableFormat()))
+		w.table = s.newTable(file, 0)
 	}
 }
+
+// newTable starts a table for a level. Closing it syncs and closes the file.
+func (s *Store) newTable(file vfs.File, level int) *sstable.Writer {
+	return sstable.NewWriter(tableFile{file, bufio.NewWriterSize(file, 128<<10)}, s.tables.MakeWriterOptions(level, s.db.TableFormat()))
+}
+
+// tableFile is an objstorage.Writable. Pebble's own makes a system call for each block.
+type tableFile struct {
+	file   vfs.File
+	buffer *bufio.Writer
+}
+
+func (f tableFile) Write(p []byte) error {
+	_, err := f.buffer.Write(p)
+	return err
+}
+
+func (f tableFile) Finish() error {
+	err := f.buffer.Flush()
+	if err == nil {
+		err = f.file.Sync()
+	}
+	return cmp.Or(err, f.file.Close())
+}
+
+func (f tableFile) Abort() { _ = f.file.Close() }
 
 // closeTable also syncs it.
 func (w *tableWriter) closeTable() {
