@@ -122,19 +122,19 @@ func (c *zsetCombination) build(tx *kv.Tx, command string, args Args) (result kv
 	if err := c.parse(args); err != nil {
 		return result, err
 	}
-	result = kv.ZSet{Key: tx.Scratch()}
+	draft := newZSetDraft(tx)
 	switch c.op {
 	case opUnion:
-		c.uniteInto(result)
+		c.uniteInto(draft)
 	case opInter:
-		c.intersectInto(result)
+		c.intersectInto(draft)
 	case opDiff:
-		subtract(tx, c.inputs, result.Put)
+		subtract(tx, c.inputs, draft.Put)
 	}
-	return result, nil
+	return draft.finish(), nil
 }
 
-func (c *zsetCombination) uniteInto(result kv.ZSet) {
+func (c *zsetCombination) uniteInto(result *zsetDraft) {
 	sortBySize(c.inputs)
 	for i := range c.inputs {
 		in := &c.inputs[i]
@@ -152,7 +152,7 @@ func (c *zsetCombination) uniteInto(result kv.ZSet) {
 	}
 }
 
-func (c *zsetCombination) intersectInto(result kv.ZSet) {
+func (c *zsetCombination) intersectInto(result *zsetDraft) {
 	intersect(c.inputs, func(member []byte, scores []float64) bool {
 		total := zeroIfNaN(c.aggregate.weigh(scores[0], c.inputs[0].weight))
 		for i := 1; i < len(scores); i++ {

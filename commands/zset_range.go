@@ -244,17 +244,21 @@ func zrangestore(tx *kv.Tx, args Args, out *Reply) error {
 	if err != nil {
 		return err
 	}
-	result := kv.ZSet{Key: tx.Scratch()}
-	// Redis quirk: the result starts as a listpack, which has no -0, unless ranks show it to be too long.
-	listpack := query.by != byRank || to-from <= maxListpackMembers
-	for member, score := range z.Range(from, to, query.reverse) {
-		listpack = listpack && result.Len() < maxListpackMembers && len(member) <= maxListpackMemberBytes
-		if listpack && isMinusZero(score) {
-			score = 0
+	result := newZSetDraft(tx)
+	result.putAll(to-from, func(yield func([]byte, float64) bool) {
+		// Redis quirk: the result starts as a listpack, which has no -0, unless ranks show it to be too long.
+		listpack, count := query.by != byRank || to-from <= maxListpackMembers, 0
+		for member, score := range z.Range(from, to, query.reverse) {
+			listpack = listpack && count < maxListpackMembers && len(member) <= maxListpackMemberBytes
+			if count++; listpack && isMinusZero(score) {
+				score = 0
+			}
+			if !yield(member, score) {
+				return
+			}
 		}
-		result.Put(member, score)
-	}
-	storeZSet(result, tx.Key(args[1]), out)
+	})
+	storeZSet(result.finish(), tx.Key(args[1]), out)
 	return nil
 }
 
