@@ -91,6 +91,9 @@ var _ = onSettingsChange(func(srv *Server, before, after *settings.Values) error
 	if after.AppendFsync != before.AppendFsync {
 		srv.store.SetSync(after.AppendFsync)
 	}
+	if after.Disk != before.Disk {
+		srv.store.SetDiskPolicy(after.Disk)
+	}
 	srv.tracking.applyLimits(after)
 	return nil
 })

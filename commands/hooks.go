@@ -96,7 +96,7 @@ func (o *observer) Changed(tx *kv.Tx) {
 
 // Expired implements kv.Observer.
 func (o *observer) Expired(tx *kv.Tx, db int, name []byte, fields [][]byte, gone bool) {
-	o.server.announceLapse(o.session, db, name, fields, gone)
+	o.server.announceLapse(o.session, db, name, fields, gone, tx.Evicting())
 	o.server.watches.touch(db, name)
 	if fields == nil {
 		o.server.blocking.signal(o.session, db, name, kv.KindNone)

@@ -14,7 +14,7 @@ var (
 	_ = register(Spec{Name: "exists", Arity: -2, Keys: keyRange(1, -1, 1), Flags: ReadOnly | Fast, ACL: aclKeyspace,
 		Summary: "Count how many of the given keys exist.", Run: existsCommand})
 	_ = register(Spec{Name: "touch", Arity: -2, Keys: keyRange(1, -1, 1), Flags: ReadOnly | Fast, ACL: aclKeyspace,
-		Summary: "Bring keys into memory, and count those that exist.", Run: existsCommand})
+		Summary: "Mark keys as used, bring them into memory, and count those that exist.", Run: touch})
 	_ = register(Spec{Name: "type", Arity: 2, Keys: keyAt(1), Flags: ReadOnly | Fast, ACL: aclKeyspace,
 		Summary: "Name the type of a key's value.", Run: typeCommand})
 	_ = register(Spec{Name: "rename", Arity: 3, Keys: keyRange(1, 2, 1), Flags: Write, ACL: aclKeyspace,
@@ -43,12 +43,26 @@ func del(tx *kv.Tx, args Args, out *Reply) error {
 }
 
 func existsCommand(tx *kv.Tx, args Args, out *Reply) error {
-	out.Int(int64(countExisting(tx, args[1:], 1)))
+	out.Int(countFound(args[1:], tx.Peek))
 	return nil
 }
 
+func touch(tx *kv.Tx, args Args, out *Reply) error {
+	out.Int(countFound(args[1:], tx.Touch))
+	return nil
+}
+
+func countFound(names Args, open func([]byte) kv.Key) (n int64) {
+	for _, name := range names {
+		if open(name).Exists() {
+			n++
+		}
+	}
+	return n
+}
+
 func typeCommand(tx *kv.Tx, args Args, out *Reply) error {
-	out.Status(tx.Key(args[1]).Kind().String())
+	out.Status(tx.Peek(args[1]).Kind().String())
 	return nil
 }
 

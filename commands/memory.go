@@ -97,7 +97,7 @@ func infoMemory(srv *Server, r *infoReport) {
 	r.number("number_of_libraries", libraries)
 	r.size("used_memory_scripts", m.scripts)
 	r.size("maxmemory", conf.MaxMemory)
-	r.text("maxmemory_policy", "noeviction")
+	r.text("maxmemory_policy", srv.settings.Values().Disk.Eviction.String())
 	r.fraction("allocator_frag_ratio", ratio(m.active, m.allocated))
 	r.number("allocator_frag_bytes", m.active-m.allocated)
 	r.fraction("allocator_rss_ratio", ratio(m.resident, m.active))
@@ -205,7 +205,7 @@ func memoryUsage(tx *kv.Tx, args Args, out *Reply) error {
 			return errSyntax
 		}
 	}
-	if key := tx.Key(args[2]); key.Exists() {
+	if key := tx.Peek(args[2]); key.Exists() {
 		out.Int(key.Size())
 	} else {
 		out.Null()

@@ -117,6 +117,9 @@ func exec(s *Session, _ Args, out *Reply) error {
 	for _, key := range s.watched {
 		m.keys = append(m.keys, key.name)
 	}
+	if m.mode&kv.Grow != 0 && !s.tx.Replaying() && !s.server.store.Claim(m.bytes) {
+		return errExecRefused(kv.ErrDiskFull)
+	}
 	err := s.atomically(m.mode, m.keys, func() error { return s.runQueued(out) })
 	if errors.Is(err, kv.ErrDiskFull) || err == errBusyScript || err == errBusyFunction {
 		return errExecRefused(err)

@@ -1,5 +1,7 @@
 package commands
 
+import "github.com/cairndb/cairn/commands/settings"
+
 // news is what a transaction has to tell other clients. It waits here until the
 // transaction is in the journal, so that nobody hears of a write that a crash could undo.
 type news struct {
@@ -31,8 +33,9 @@ func (s *Session) announceChanges() {
 	}
 }
 
-// announceLapse follows the expiry of a key or of its fields, which s came upon, or the sweeper if s is nil.
-func (srv *Server) announceLapse(s *Session, db int, name []byte, fields Args, gone bool) {
+// announceLapse follows a key's eviction, or the expiry of a key or of its fields. It was s that came
+// upon it, or background work if s is nil.
+func (srv *Server) announceLapse(s *Session, db int, name []byte, fields Args, gone, evicted bool) {
 	wanted, tracked := srv.wantedEvents(), !srv.tracking.idle()
 	if wanted == 0 && !tracked {
 		return
@@ -44,7 +47,11 @@ func (srv *Server) announceLapse(s *Session, db int, name []byte, fields Args, g
 		n.news = new(news)
 		defer n.news.tell(srv, nil) // The sweeper's changes are in the journal already.
 	}
-	n.lapsed(db, name, fields, gone)
+	if evicted {
+		n.emit(settings.EvictedEvents, "evicted", db, name, nil)
+	} else {
+		n.lapsed(db, name, fields, gone)
+	}
 	if tracked {
 		srv.tracking.changed(&n.news.stale, name, true)
 	}

@@ -1,6 +1,7 @@
 package commands
 
 import (
+	"github.com/cairndb/cairn/commands/settings"
 	"github.com/cairndb/cairn/compat/num"
 	"github.com/cairndb/cairn/kv"
 )
@@ -13,13 +14,13 @@ var (
 				"written afresh; Redis's own also depends on the value's history.",
 			Run: inspect(objectEncoding)},
 		{Name: "freq", Arity: 3, Keys: keyAt(2), Flags: ReadOnly, ACL: aclKeyspace, Usage: "<key>",
-			Summary:     "Report that a key's access frequency is not tracked.",
-			Differences: "Always the error that Redis gives without an LFU policy.",
-			Run:         inspect(func(kv.Key, []byte, *Reply) error { return errNoFrequency })},
+			Summary:     "Give the logarithmic count of a key's uses, under an LFU policy.",
+			Differences: "Counts start afresh at each start, and only those of the most used keys are kept once they leave memory.",
+			RunWith:     objectFreq},
 		{Name: "idletime", Arity: 3, Keys: keyAt(2), Flags: ReadOnly, ACL: aclKeyspace, Usage: "<key>",
-			Summary:     "Report that a key's idle time is not tracked.",
-			Differences: "An error, as in Redis under an LFU policy: keeping access times would turn every read into a write.",
-			Run:         inspect(func(kv.Key, []byte, *Reply) error { return errNoIdleTime })},
+			Summary:     "Give the seconds since a key was last used.",
+			Differences: "Times are kept for the keys in memory and for those that left it last. Any other key counts as last used at the server's start.",
+			RunWith:     objectIdleTime},
 		{Name: "refcount", Arity: 3, Keys: keyAt(2), Flags: ReadOnly, ACL: aclKeyspace, Usage: "<key>",
 			Summary: "Count the keys that hold this value: one, as values are never shared.",
 			Run:     inspect(objectRefcount)},
@@ -27,9 +28,9 @@ var (
 )
 
 const (
-	errNoFrequency = Error("ERR An LFU maxmemory policy is not selected, access frequency not tracked. " +
-		"Please note that when switching between policies at runtime LRU and LFU data will take some time to adjust.")
-	errNoIdleTime = Error("ERR idle time not tracked: Cairn does not record when keys are read")
+	policyNote     = "Please note that when switching between policies at runtime LRU and LFU data will take some time to adjust."
+	errNoFrequency = Error("ERR An LFU maxmemory policy is not selected, access frequency not tracked. " + policyNote)
+	errNoIdleTime  = Error("ERR An LFU maxmemory policy is selected, idle time not tracked. " + policyNote)
 )
 
 // More of Redis's default limits for its compact encodings.
@@ -42,13 +43,33 @@ const (
 // inspect makes the handler of a subcommand that answers null for a missing key.
 func inspect(answer func(key kv.Key, name []byte, out *Reply) error) func(*kv.Tx, Args, *Reply) error {
 	return func(tx *kv.Tx, args Args, out *Reply) error {
-		key := tx.Key(args[2])
+		key := tx.Peek(args[2])
 		if !key.Exists() {
 			out.Null()
 			return nil
 		}
 		return answer(key, args[2], out)
 	}
+}
+
+func objectFreq(conf *settings.Values, tx *kv.Tx, args Args, out *Reply) error {
+	return inspect(func(key kv.Key, _ []byte, out *Reply) error {
+		if !conf.Disk.Eviction.CountsUses() {
+			return errNoFrequency
+		}
+		out.Int(int64(key.Frequency()))
+		return nil
+	})(tx, args, out)
+}
+
+func objectIdleTime(conf *settings.Values, tx *kv.Tx, args Args, out *Reply) error {
+	return inspect(func(key kv.Key, _ []byte, out *Reply) error {
+		if conf.Disk.Eviction.CountsUses() {
+			return errNoIdleTime
+		}
+		out.Int(int64(key.Idle().Seconds()))
+		return nil
+	})(tx, args, out)
 }
 
 func objectRefcount(_ kv.Key, _ []byte, out *Reply) error {

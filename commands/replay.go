@@ -90,7 +90,11 @@ func (srv *Server) Recover() error {
 	if err != nil {
 		return err
 	}
-	return srv.store.Recover(r.DoAll)
+	if err := srv.store.Recover(r.DoAll); err != nil {
+		return err
+	}
+	srv.store.SetDiskPolicy(srv.settings.Values().Disk)
+	return nil
 }
 
 // Adopt replaces all of the data by a sealed stage's, at one moment. To watchers, blocked clients and

@@ -35,6 +35,7 @@ type serverStats struct {
 	connections, refusedConnections, oversizedRequests atomic.Int64
 	outputLimitCloses                                  atomic.Int64
 	keysExpiredEarlier, fieldsExpiredEarlier           atomic.Int64
+	keysEvictedEarlier                                 atomic.Int64
 
 	errorsMu sync.Mutex
 	errors   map[string]int64 // by error code
@@ -109,6 +110,7 @@ func (s *serverStats) reset(store kv.Stats) {
 		}
 	}
 	zeroCounters(&s.connections, &s.refusedConnections, &s.oversizedRequests, &s.outputLimitCloses)
+	s.keysEvictedEarlier.Store(store.EvictedKeys)
 	s.keysExpiredEarlier.Store(store.ExpiredKeys)
 	s.fieldsExpiredEarlier.Store(store.ExpiredFields)
 	s.errorsMu.Lock()

@@ -89,7 +89,7 @@ func expireSpec(name string, form expiryForm, summary string) Spec {
 
 func ttlSpec(name string, form expiryForm, summary string) Spec {
 	run := func(tx *kv.Tx, args Args, out *Reply) error {
-		switch key := tx.Key(args[1]); {
+		switch key := tx.Peek(args[1]); {
 		case !key.Exists():
 			out.Int(-2)
 		case key.Deadline() == kv.NoDeadline:

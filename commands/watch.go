@@ -37,7 +37,7 @@ func watch(s *Session, args Args, out *Reply) error {
 	return tx.Run(kv.Read, args, func() error {
 		for _, name := range names {
 			// A key that is overdue expires here, before the watch begins.
-			s.watchKey(name, tx.Key(name).Deadline())
+			s.watchKey(name, tx.Peek(name).Deadline())
 		}
 		return nil
 	})
@@ -84,7 +84,7 @@ func (s *Session) expireWatched() error {
 		tx.Select(key.db)
 		tx.Declare(key.name)
 		if err := tx.Run(kv.Read, nil, func() error {
-			if !tx.Key(key.name).Exists() { // It may be only hidden, which no observer hears of.
+			if !tx.Peek(key.name).Exists() { // It may be only hidden, which no observer hears of.
 				s.watchBroken.Store(true)
 			}
 			return nil

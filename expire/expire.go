@@ -34,6 +34,7 @@ func Start(store *kv.Store) *Sweeper {
 		ticker := time.NewTicker(period)
 		defer ticker.Stop()
 		tx := store.NewTx(nil)
+		tx.SetTouch(false)
 		for {
 			select {
 			case <-s.stop:

@@ -37,7 +37,7 @@ func (tx *Tx) runNested(mode Mode, command [][]byte, body func() error) (err err
 		return ErrReadOnly
 	}
 	// A batch that has begun to write, or was let in to grow the data, is let finish.
-	if mode&Grow != 0 && tx.mode&Grow == 0 && tx.batch.Empty() && tx.store.diskFull.Load() {
+	if mode&Write != 0 && tx.mode&Grow == 0 && tx.batch.Empty() && tx.lacksRoom(mode) {
 		return ErrDiskFull
 	}
 	if mode&Write != 0 && len(tx.refs) > 1 {

@@ -107,6 +107,7 @@ func (b *budget) close() {
 }
 
 func (s *Store) watchResources() {
+	s.tickRecency()
 	s.watchDisk()
 	if s.opts.OwnsProcess {
 		s.watchHeap()

@@ -10,6 +10,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/cockroachdb/pebble/v2"
+
 	"github.com/cairndb/cairn/codec"
 )
 
@@ -81,6 +83,9 @@ type checkpoint struct {
 	spans       []codec.Span
 	deadObjects []codec.ObjectName
 	deadSpaces  []uint32
+	// whole has it written as one table. That starts at the first of all rows, so Pebble can place it
+	// without reading any other, which may be damaged.
+	whole bool
 }
 
 // saver takes the checkpoints, one at a time.
@@ -88,6 +93,7 @@ type saver struct {
 	mu       sync.Mutex
 	unsaved  *checkpoint  // cut, but not yet committed
 	manifest []byte       // of the last cut
+	keys     atomic.Int64 // at the last cut
 	offset   atomic.Int64 // of the last that committed
 
 	wake      chan struct{}
@@ -110,6 +116,7 @@ func (s *Store) runSaver() {
 	ticker := time.NewTicker(time.Second)
 	defer ticker.Stop()
 	last := time.Now()
+	freeThen := int64(-1) // after a checkpoint that did not fit
 	for {
 		select {
 		case <-s.stop:
@@ -121,13 +128,21 @@ func (s *Store) runSaver() {
 			}
 			s.saver.requested.Store(true)
 		}
-		if !s.saver.requested.Load() {
+		// Trying again would only fill the disk to its last byte again.
+		const retry, more = 15 * time.Second, 32 << 10
+		if !s.saver.requested.Load() || freeThen >= 0 && s.space.free.Load() < freeThen+more && time.Since(last) < retry {
 			continue
 		}
 		s.saver.busy.Store(true)
 		s.awaitCompactions()
-		if err := s.Checkpoint(); err != nil && !s.stopped.Load() {
+		err := s.Checkpoint()
+		if err != nil && !s.stopped.Load() {
 			s.opts.Logger.Error("a checkpoint failed and will be tried again; the journal holds its changes", "error", err)
+		}
+		if freeThen = -1; outOfSpace(err) {
+			s.checkRoom()
+			freeThen = s.space.free.Load()
+			s.dropBallast()
 		}
 		last = time.Now()
 	}
@@ -136,9 +151,15 @@ func (s *Store) runSaver() {
 // patience is how long changes may wait when nothing calls for a checkpoint. It is short if one would
 // give disk space back.
 func (s *Store) patience() time.Duration {
+	const worthwhile = 128 << 10
+	unsaved := max(s.meter.changed.Load(), s.journal.Appended()-s.meter.cutOffset.Load())
+	if s.space.quiet() && unsaved > worthwhile {
+		return time.Second
+	}
 	s.pending.mu.Lock()
 	defer s.pending.mu.Unlock()
-	if len(s.pending.deadSpaces)+len(s.pending.deadObjects) > 0 {
+	if saved := s.saver.keys.Load(); len(s.pending.deadSpaces)+len(s.pending.deadObjects)+len(s.pending.spans) > 0 ||
+		s.evictable(AllKeysRandom) < saved-saved/8 {
 		return 5 * time.Second
 	}
 	return time.Minute
@@ -188,6 +209,7 @@ func (s *Store) cut() *checkpoint {
 		}
 	}
 	s.meter.startEpoch(m.Offset)
+	s.saver.keys.Store(s.evictable(AllKeysRandom))
 	s.saver.requested.Store(false)
 	if len(c.entries)+len(c.objects)+len(c.deadObjects) == 0 && bytes.Equal(c.manifest, s.saver.manifest) {
 		return nil
@@ -232,6 +254,10 @@ func (s *Store) save() error {
 		changes.obj.mu.Unlock()
 	}
 	firstDue, err := s.ingest(c)
+	if pebble.IsCorruptionError(err) && !c.whole {
+		c.whole = true
+		firstDue, err = s.ingest(c)
+	}
 	if err != nil {
 		return fmt.Errorf("saving a checkpoint: %w", err)
 	}
@@ -254,5 +280,7 @@ func (s *Store) save() error {
 	s.meter.hot.Add(-s.meter.retained.Swap(0))
 	s.saver.offset.Store(c.offset)
 	s.trimJournal()
+	s.applyLimit()
+	s.space.tender.wake.fire()
 	return nil
 }

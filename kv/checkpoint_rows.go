@@ -21,6 +21,9 @@ type spaceChanges struct {
 func (s *Store) ingest(c *checkpoint) (firstDue map[uint32]int64, err error) {
 	spaces, spans := c.bySpace()
 	w := newTableWriter(s, spans)
+	if w.whole = c.whole; !c.whole {
+		w.fences = s.fences()
+	}
 	w.section(codec.ManifestSection(nil), 1, func(int) []byte { return nil }, func(int) ([]byte, bool) { return c.manifest, true })
 	firstDue = map[uint32]int64{}
 	for _, id := range slices.Sorted(maps.Keys(spaces)) {
@@ -37,7 +40,12 @@ func (s *Store) ingest(c *checkpoint) (firstDue map[uint32]int64, err error) {
 	}
 	if err = w.finish(); err == nil {
 		s.journal.Sync()
-		err = s.db.Ingest(context.Background(), w.paths)
+		ledger, growth := &s.space.ledger, s.growth(c, spaces)
+		ledger.settling.Lock()
+		if err = s.db.Ingest(context.Background(), w.paths); err == nil {
+			ledger.book(c.epoch, growth, w)
+		}
+		ledger.settling.Unlock()
 	}
 	if err != nil {
 		return nil, errors.Join(err, w.discard())

@@ -53,8 +53,11 @@ func closeIter(iter *pebble.Iterator) { must(iter.Close()) }
 func (d disk) row(section []byte, iter *pebble.Iterator) (key, value []byte) {
 	raw, err := iter.ValueAndErr()
 	must(err)
-	stored := iter.Key()[len(section):]
-	key, value, err = codec.DecodeRow(stored, raw, func(dst []byte, part int) ([]byte, error) {
+	return d.decode(section, iter.Key()[len(section):], raw)
+}
+
+func (d disk) decode(section, stored, raw []byte) (key, value []byte) {
+	key, value, err := codec.DecodeRow(stored, raw, func(dst []byte, part int) ([]byte, error) {
 		data, closer, err := d.Get(codec.PartKey(codec.PartPrefix(section, stored), part))
 		if errors.Is(err, pebble.ErrNotFound) {
 			err = damaged("a long row lacks a part")

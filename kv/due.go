@@ -23,6 +23,7 @@ type dueCursor struct {
 	// not expired: after a failed read, a SWAPDB, or a step back of the clock.
 	restartedMs int64
 	caughtUp    bool
+	failures    int // of reading an index, since the last time that none failed
 	stripe      int // the last whose changed entries were looked at
 }
 
@@ -54,7 +55,7 @@ func (s *Store) Due(limit int) (due []DueKey, more bool, err error) {
 	c, now := &s.dueCursor, s.Now()
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	err = attempt(func() { s.dueOnDisk(now, limit/2+1, &due) })
+	err = s.dueOnDisk(now, limit/2+1, &due)
 	for range s.stripes {
 		if len(due) >= limit {
 			return due, true, err
@@ -91,7 +92,7 @@ func (s *Store) dueInList(st *stripe, list *dirtyList, now int64, due []DueKey) 
 	return due
 }
 
-func (s *Store) dueOnDisk(now int64, limit int, due *[]DueKey) {
+func (s *Store) dueOnDisk(now int64, limit int, due *[]DueKey) (failure error) {
 	c := &s.dueCursor
 	if c.next == nil || now < c.restartedMs || now > c.restartedMs+dueRestartMs && c.caughtUp {
 		c.next, c.restartedMs = map[uint32][]byte{}, now
@@ -105,17 +106,30 @@ func (s *Store) dueOnDisk(now int64, limit int, due *[]DueKey) {
 		if space.keys.Load() == 0 || bytes.Compare(from, codec.AppendTimed(nil, now, nil)) >= 0 {
 			continue
 		}
-		next := []byte{0xFF}
-		disk{s.db}.scan(codec.ExpirySection(nil, space.id), nil, from, func(key, _ []byte) bool {
-			ms, name := codec.SplitTimed(key)
-			if ms >= now || budget.spent() {
-				next = bytes.Clone(codec.StoredKey(key))
-				return false
-			}
-			budget.take(len(name))
-			*due = append(*due, DueKey{DB: db, Name: bytes.Clone(name)})
-			return true
+		next, reached := []byte{0xFF}, int64(0)
+		if len(from) > 0 {
+			reached, _ = codec.SplitTimed(from)
+		}
+		err := attempt(func() {
+			disk{s.db}.scan(codec.ExpirySection(nil, space.id), nil, from, func(key, _ []byte) bool {
+				ms, name := codec.SplitTimed(key)
+				if ms >= now || budget.spent() {
+					next = bytes.Clone(codec.StoredKey(key))
+					return false
+				}
+				budget.take(len(name))
+				*due, reached = append(*due, DueKey{DB: db, Name: bytes.Clone(name)}), ms
+				return true
+			})
 		})
+		if err != nil {
+			// A damaged block must not hide the rest. The steps past it grow, since its end is not known.
+			failure, next = err, codec.AppendTimed(nil, min(reached+1<<min(2*c.failures, 42), now), nil)
+		}
 		c.next[space.id] = next
 	}
+	if c.failures++; failure == nil {
+		c.failures = 0
+	}
+	return failure
 }

@@ -126,12 +126,17 @@ func (s *Store) withStripe(i int, use func(*stripe)) {
 func (s *Store) sweepStripe(st *stripe, w *sweep) {
 	st.mu.Lock()
 	defer st.mu.Unlock()
+	s.sizeSketch(st)
 	marked := uint32(0)
 	for i := 0; i < len(st.cells); {
 		c := &st.cells[i]
-		if c.e == nil || w.spare(c.e.epoch, &c.used) {
+		if used := uint8(c.use & maxUsed); c.e == nil || w.spare(c.e.epoch, &used) {
+			c.use = c.use&^maxUsed | uint32(used)
 			i++
 			continue
+		}
+		if c.e.kind() != KindNone {
+			s.remember(st, sketchSlot{fingerprint(c.tag, c.e.space), c.stamp()})
 		}
 		if c.e.space != marked {
 			marked = c.e.space

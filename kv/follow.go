@@ -148,7 +148,7 @@ func (s *Store) trimJournal() {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	keep := s.saver.offset.Load()
-	backlog := end - f.backlogBytes
+	backlog := end - s.space.backlogWithin(f.backlogBytes)
 	if s.IsReplica() && !s.diskFull.Load() {
 		keep = min(keep, backlog) // For the other replicas, should this one be promoted.
 	}
@@ -163,6 +163,11 @@ func (s *Store) trimJournal() {
 		}
 		if follower.ctx.Err() == nil {
 			keep = min(keep, follower.Offset())
+		}
+	}
+	if s.space.quiet() && keep == end {
+		if err := s.journal.Roll(end); err != nil {
+			s.opts.Logger.Warn("cannot start a journal segment", "error", err)
 		}
 	}
 	if err := s.journal.Trim(keep); err != nil {

@@ -97,9 +97,18 @@ func (tx *Tx) awaitLongCommands() {
 	}
 	for released := long.released.next(); tx.blocked(); {
 		tx.unlock()
-		<-released
+		tx.await(released)
 		tx.acquire()
 		released = long.released.next()
+	}
+}
+
+// await waits for an event. No lock may be held.
+func (tx *Tx) await(event <-chan struct{}) {
+	select {
+	case <-event:
+	case <-tx.giveUp:
+		panic(unwind{ErrReplaced})
 	}
 }
 

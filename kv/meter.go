@@ -83,9 +83,10 @@ func (s *Store) backlog() float64 {
 			backlog = max(backlog, float64(amount)/float64(limit))
 		}
 	}
-	consider(m.changed.Load(), min(limit/3, 512<<20))
+	burst := min(s.space.burst.Load(), 1<<30)
+	consider(m.changed.Load(), min(limit/3, 512<<20, 3*burst))
 	consider(m.work.Load(), m.workLimit.Load())
-	consider(s.journal.Appended()-m.cutOffset.Load(), m.journalLimit.Load())
+	consider(s.journal.Appended()-m.cutOffset.Load(), min(m.journalLimit.Load(), burst))
 	if m.hot.Load() > limit-limit/16 {
 		consider(m.changed.Load()+m.pinned.Load(), limit/2)
 	}
@@ -112,6 +113,9 @@ func (tx *Tx) admit(writer bool) {
 		if backlog = s.backlog(); backlog >= 1 || starved {
 			s.requestCheckpoint()
 		}
+		if tx.outlastsFullDisk(starved) {
+			return
+		}
 		if backlog < stopBacklog && !starved {
 			if saving {
 				tx.slow(backlog)
@@ -122,7 +126,8 @@ func (tx *Tx) admit(writer bool) {
 			return // It is about to be turned away.
 		}
 		s.failIfStuck()
-		<-progress
+		s.space.slowdowns.Add(1)
+		tx.await(progress)
 	}
 }
 
@@ -132,9 +137,17 @@ func (tx *Tx) slow(backlog float64) {
 	const least, doublings, shortestSleep = 2 * time.Microsecond, 12, 500 * time.Microsecond
 	depth := (backlog - slowBacklog) / (stopBacklog - slowBacklog)
 	if tx.debt += time.Duration(float64(least) * math.Exp2(doublings*depth)); tx.debt >= shortestSleep {
+		tx.store.space.slowdowns.Add(1)
 		time.Sleep(tx.debt)
 		tx.debt = 0
 	}
+}
+
+// outlastsFullDisk reports whether a writer goes on though there is no room for a checkpoint: a deletion
+// while memory lasts, and recovery, whose changes were all in memory before.
+func (tx *Tx) outlastsFullDisk(starved bool) bool {
+	failure := tx.store.saver.failure.Load()
+	return failure != nil && outOfSpace(*failure) && (!tx.store.recovered.Load() || tx.mode&Grow == 0 && !starved)
 }
 
 // failIfStuck refuses a writer that would wait for a checkpoint that cannot be written.
@@ -142,7 +155,7 @@ func (s *Store) failIfStuck() {
 	switch failure := s.saver.failure.Load(); {
 	case s.stopped.Load():
 		must(errStopped)
-	case failure != nil && s.diskFull.Load():
+	case failure != nil && (s.diskFull.Load() || outOfSpace(*failure)):
 		panic(unwind{ErrDiskFull})
 	case failure != nil:
 		must(*failure)

@@ -131,6 +131,7 @@ type objectChanges struct {
 	obj     *object
 	trees   [2]treeChanges
 	bytes   int64
+	growth  int64 // of its stored bytes, once sealed
 	epoch   uint32
 	sealed  bool
 	dropped bool
@@ -191,6 +192,7 @@ func (c *objectChanges) seal() {
 	c.sealed = true
 	for i := range c.trees {
 		t, changes := &c.obj.trees[i], &c.trees[i]
+		c.growth, t.booked = c.growth+t.storedBytes()-t.booked, t.storedBytes()
 		for _, n := range changes.nodes {
 			switch {
 			case n.dropped:

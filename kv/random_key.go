@@ -58,7 +58,7 @@ func (tx *Tx) pickKey(space *keyspace, listLimit int) (name []byte, ok bool) {
 			}
 			at -= int64(tree.Len())
 		}
-		if prefix := s.randomPrefix(space.id); pick(prefix, nil, randomWindow) || pick(nil, prefix, 1) {
+		if prefix := s.randomPrefix(codec.KeySection(nil, space.id)); pick(prefix, nil, randomWindow) || pick(nil, prefix, 1) {
 			return name, true
 		}
 	}
@@ -66,10 +66,9 @@ func (tx *Tx) pickKey(space *keyspace, listLimit int) (name []byte, ok bool) {
 	return name, ok
 }
 
-// randomPrefix narrows the keys on disk down a byte at a time, until few blocks hold those left.
-func (s *Store) randomPrefix(space uint32) []byte {
+// randomPrefix narrows a section's keys on disk down a byte at a time, until few blocks hold those left.
+func (s *Store) randomPrefix(section []byte) []byte {
 	const fewBytes = 32 << 10
-	section := codec.KeySection(nil, space)
 	usage := func(start, end []byte) uint64 {
 		size, err := s.db.EstimateDiskUsage(start, end)
 		must(err)

@@ -3,6 +3,7 @@ package kv
 import (
 	"cmp"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	mathrand "math/rand/v2"
 	"slices"
@@ -57,18 +58,24 @@ func (s *Store) newJournal() *journal.Journal {
 	if s.opts.TinyLayout {
 		size = 1 << 10
 	}
-	return journal.New(journal.Options{FS: s.opts.FS, SegmentBytes: size, Clock: s.opts.Clock, Fatal: s.fatal})
+	return journal.New(journal.Options{FS: insistentFS{s.opts.FS, s}, SegmentBytes: size, Clock: s.opts.Clock, Fatal: s.fatal})
 }
 
 func readManifest(tables pebble.Reader) (m *codec.Manifest, err error) {
+	// Unlike an iterator, Get opens no table older than the row's, which might be damaged.
+	section := codec.ManifestSection(nil)
+	raw, closer, err := tables.Get(section)
+	if errors.Is(err, pebble.ErrNotFound) {
+		return nil, nil
+	} else if err != nil {
+		return nil, &StorageError{Err: err}
+	}
 	err = attempt(func() {
-		disk{tables}.get(codec.ManifestSection(nil), nil, func(value []byte) {
-			var err error
-			m, err = codec.DecodeManifest(value)
-			must(err)
-		})
+		_, value := disk{tables}.decode(section, nil, raw)
+		m, err = codec.DecodeManifest(value)
+		must(err)
 	})
-	return m, err
+	return m, errors.Join(err, closer.Close())
 }
 
 // Recover brings the store up to the end of its journal. It hands apply each command past the last

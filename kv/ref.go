@@ -30,18 +30,24 @@ type ref struct {
 
 // touch notes that the command is changing the key.
 func (r *ref) touch() {
-	if !r.private {
-		r.changed, r.tx.changed = true, true
+	if r.private {
+		return
 	}
+	// A key that has been absent starts afresh. A new one gets its stamp with its cell.
+	if rule := r.tx.store.recency.rule.Load(); !r.changed && r.e != missing && (rule&writesOnly != 0 || r.e.kind() == KindNone) {
+		r.cell().setStamp(stamp(rule >> 1))
+	}
+	r.changed, r.tx.changed = true, true
 }
 
 // open loads the key, and expires what is due in it.
 func (r *ref) open() {
 	tx := r.tx
 	r.space = tx.store.keyspaces()[r.db]
+	r.stripe.lookups.Add(1)
 	if c := r.stripe.find(r.hash, r.space.id, r.name); c != nil {
-		if c.used < maxUsed && !tx.noTouch {
-			c.used++
+		if !tx.noTouch {
+			c.use = uint32(tx.store.touched(c.stamp()))<<2 | min(c.use&maxUsed+1, maxUsed)
 		}
 		r.e = c.e
 	} else {
@@ -58,9 +64,14 @@ func (r *ref) read() *entry {
 	tx, e := r.tx, missing
 	if r.space.partial.Load() {
 		tx.spendRead(0)
+		tx.store.keyReads.Add(1)
 		disk{tx.store.db}.get(codec.KeySection(tx.section[:0], r.space.id), r.name, func(row []byte) {
 			e = decodeEntry(r.space.id, r.name, row)
-			tx.use.hot += r.stripe.add(r.hash, e)
+			st := r.recall()
+			if !tx.noTouch {
+				st = tx.store.touched(st)
+			}
+			tx.use.hot += r.stripe.add(r.hash, e, st)
 		})
 	}
 	return e
@@ -113,14 +124,14 @@ func (r *ref) release() {
 	}
 	if r.e == missing && !r.private && r.space.partial.Load() {
 		r.e = newEntry(r.space.id, r.name, 0)
-		r.tx.use.hot += r.stripe.add(r.hash, r.e)
+		r.tx.use.hot += r.stripe.add(r.hash, r.e, 0)
 	}
 }
 
 // reattach follows a time in which the key was reserved but not locked. It can only have been evicted.
 func (r *ref) reattach() {
 	if r.e != nil && r.e != missing && !r.private && r.stripe.find(r.hash, r.space.id, r.name) == nil {
-		r.tx.use.hot += r.stripe.add(r.hash, r.e)
+		r.tx.use.hot += r.stripe.add(r.hash, r.e, r.recall())
 	}
 }
 
@@ -144,7 +155,9 @@ func (r *ref) edit(size int) *entry {
 		return e
 	}
 	if first {
-		r.stripe.dirty.items = append(r.stripe.dirty.items, dirtyEntry{oldDue: e.due(), stored: e.kind() != KindNone, hadParts: e.hasParts()})
+		r.stripe.dirty.items = append(r.stripe.dirty.items, dirtyEntry{
+			oldDue: e.due(), oldBytes: uint32(e.storedBytes()), stored: e.kind() != KindNone, hadParts: e.hasParts(),
+		})
 		tx.use.hold(dirtyBytes)
 	} else {
 		tx.use.changed -= int64(e.size)
@@ -153,7 +166,7 @@ func (r *ref) edit(size int) *entry {
 	switch {
 	case e == missing:
 		r.e = newEntry(r.space.id, r.name, size)
-		tx.use.hot += r.stripe.add(r.hash, r.e)
+		tx.use.hot += r.stripe.add(r.hash, r.e, s.recency.fresh())
 	case frozen || !fits:
 		r.e = e.clone(r.space.id, r.name, roomFor(e, size))
 		r.stripe.find(r.hash, r.space.id, r.name).e = r.e

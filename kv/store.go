@@ -38,6 +38,8 @@ type Options struct {
 	Provisional bool
 	Databases   int   // by default as many as the store has, or 16 for a new one
 	MemoryBytes int64 // the whole budget; 256 MB by default
+	// MaxDiskBytes is the DiskPolicy's, if it is known already. The tables are sized to suit it.
+	MaxDiskBytes int64
 	// OwnsProcess makes the budget the process's: the store then also steers Go's collector, and
 	// shrinks the hot tier to make up for the rest of the heap.
 	OwnsProcess bool
@@ -114,9 +116,13 @@ type Store struct {
 	nextObject    atomic.Uint64
 	sessions      atomic.Uint32
 	diskReads     atomic.Int64
+	keyReads      atomic.Int64
 	expiredKeys   atomic.Int64
 	expiredFields atomic.Int64
 
+	space     diskSpace
+	recency   recency
+	health    health
 	budget    budget
 	pending   pending
 	saver     saver
@@ -176,6 +182,9 @@ func open(opts Options, stage *Stage) (_ *Store, err error) {
 		s.dir = s.stage.dir
 	}
 	s.openBudget()
+	s.tickRecency()
+	s.recency.startedAt = s.recency.ticks.Load()
+	s.space.capacity = s.capacity()
 	s.journal = s.newJournal()
 	if err := s.openFiles(); err != nil {
 		return nil, err
@@ -202,6 +211,7 @@ func (s *Store) openFiles() error {
 
 func (s *Store) startWorkers() {
 	s.stop = make(chan struct{})
+	s.startDiskWorkers()
 	s.workers.Go(s.runSaver)
 	s.workers.Go(func() { s.every(time.Second, s.trimJournal) })
 	s.workers.Go(func() { s.every(time.Second, s.syncIfDue) })
@@ -243,7 +253,10 @@ func (s *Store) Close() error {
 	var err error
 	if s.recovered.Load() && !s.stopped.Load() {
 		s.journal.Sync()
-		err = s.Checkpoint()
+		if err = s.Checkpoint(); outOfSpace(err) && s.stage == nil {
+			s.opts.Logger.Warn("the disk has no room for a last checkpoint; the next start replays the journal")
+			err = nil
+		}
 		if s.following.unsavedSince != 0 {
 			s.saveMarks()
 		}
@@ -325,6 +338,7 @@ type Stats struct {
 	DiskReads     int64 // of a row or a run that was not in the hot tier
 	ExpiredKeys   int64
 	ExpiredFields int64
+	DiskStats
 }
 
 // Stats returns the present figures. The counters start at 0 with the process.
@@ -345,5 +359,6 @@ func (s *Store) Stats() Stats {
 		DiskReads:     s.diskReads.Load(),
 		ExpiredKeys:   s.expiredKeys.Load(),
 		ExpiredFields: s.expiredFields.Load(),
+		DiskStats:     s.diskStats(m),
 	}
 }

@@ -3,27 +3,34 @@ package kv
 import (
 	"bytes"
 	"sync"
+	"sync/atomic"
 	"unsafe"
 )
 
 // stripe is the lock, and the part of the hot tier, for the names that hash to it. A name has the
 // same stripe in every database. Using it takes the gate shared and mu, or the gate alone.
 type stripe struct {
-	mu    sync.Mutex
-	cells []cell // open addressing with linear probing
-	count int
+	mu      sync.Mutex
+	cells   []cell // open addressing with linear probing
+	count   int
+	lookups atomic.Int64
 	// reserved holds the hashes of names that a long command has claimed while it does not hold mu.
 	reserved []uint64
 
 	dirty  dirtyList // of the current epoch
 	frozen dirtyList // of the checkpoint under way
+	sketch sketch
 }
 
 type cell struct {
-	e    *entry
-	tag  uint32 // the upper half of the name's hash
-	used uint8
+	e   *entry
+	tag uint32 // the upper half of the name's hash
+	use uint32 // the key's stamp, above two bits of uses for the hot tier's clock
 }
+
+func (c *cell) stamp() stamp { return stamp(c.use >> 2) }
+
+func (c *cell) setStamp(st stamp) { c.use = uint32(st)<<2 | c.use&maxUsed }
 
 // dirtyList is the entries that changed in one epoch.
 type dirtyList struct {
@@ -51,6 +58,7 @@ func (l *dirtyList) noteDue(item int, ms int64) {
 type dirtyEntry struct {
 	e        *entry
 	oldDue   int64
+	oldBytes uint32
 	stored   bool
 	hadParts bool
 }
@@ -79,12 +87,12 @@ func (s *stripe) find(hash uint64, space uint32, name []byte) *cell {
 }
 
 // add inserts an entry for a key that has none, and returns the bytes that this takes.
-func (s *stripe) add(hash uint64, e *entry) int64 {
+func (s *stripe) add(hash uint64, e *entry, st stamp) int64 {
 	grown := int64(0)
 	if s.count++; s.count > len(s.cells)/4*3 {
 		grown = s.resize(2 * len(s.cells))
 	}
-	s.place(cell{e: e, tag: tagOf(hash)})
+	s.place(cell{e: e, tag: tagOf(hash), use: uint32(st) << 2})
 	return grown + int64(e.size)
 }
 

@@ -23,6 +23,10 @@ type tableWriter struct {
 	spans []codec.Span // still to write, disjoint and in order
 	// deletions, if set, are stored keys that the next section deletes unless it writes them.
 	deletions *rows
+	fences    [][]byte // keys at which a table must end, in order
+	whole     bool     // write one table, whatever its size
+
+	rowBytes, fileBytes int64 // written so far
 
 	table   *sstable.Writer
 	spanEnd []byte // of the last span written
@@ -114,12 +118,9 @@ func (w *tableWriter) section(prefix []byte, n int, key func(i int) []byte, valu
 
 // put writes a row, or deletes it if value is nil.
 func (w *tableWriter) put(key, value []byte) {
-	// Tables end between spans, which therefore never need cutting.
-	if w.table != nil && w.err == nil && bytes.Compare(w.spanEnd, key) <= 0 &&
-		int64(w.table.Raw().EstimatedSize()) >= w.store.tables.TargetFileSizes[0] {
-		w.closeTable()
-	}
 	w.putSpans(key)
+	w.tableFor(key)
+	w.rowBytes += int64(trailerBytes + len(key) + len(value))
 	switch {
 	case w.err != nil:
 	case value == nil:
@@ -131,11 +132,27 @@ func (w *tableWriter) put(key, value []byte) {
 
 // putSpans writes the spans that start no later than key, or all of them for nil.
 func (w *tableWriter) putSpans(key []byte) {
+	for ; w.err == nil && len(w.spans) > 0 && (key == nil || bytes.Compare(w.spans[0].Start, key) <= 0); w.spans = w.spans[1:] {
+		if w.tableFor(w.spans[0].Start); w.err == nil {
+			w.err, w.spanEnd = w.table.DeleteRange(w.spans[0].Start, w.spans[0].End), w.spans[0].End
+		}
+	}
+}
+
+// tableFor readies the table in which a row or span with this key goes.
+func (w *tableWriter) tableFor(key []byte) {
+	// Tables end between spans, which therefore never need cutting.
+	if w.table != nil && w.err == nil && !w.whole && bytes.Compare(w.spanEnd, key) <= 0 {
+		end := int64(w.table.Raw().EstimatedSize()) >= w.store.tables.TargetFileSizes[0]
+		for ; len(w.fences) > 0 && bytes.Compare(w.fences[0], key) <= 0; w.fences = w.fences[1:] {
+			end = true
+		}
+		if end {
+			w.closeTable()
+		}
+	}
 	if w.table == nil && w.err == nil {
 		w.openTable()
-	}
-	for ; w.err == nil && len(w.spans) > 0 && (key == nil || bytes.Compare(w.spans[0].Start, key) <= 0); w.spans = w.spans[1:] {
-		w.err, w.spanEnd = w.table.DeleteRange(w.spans[0].Start, w.spans[0].End), w.spans[0].End
 	}
 }
 
@@ -181,6 +198,9 @@ func (f tableFile) Abort() { _ = f.file.Close() }
 func (w *tableWriter) closeTable() {
 	if w.table != nil {
 		w.err = cmp.Or(w.err, w.table.Close())
+		if meta, err := w.table.Metadata(); err == nil {
+			w.fileBytes += int64(meta.Size)
+		}
 		w.table = nil
 	}
 }

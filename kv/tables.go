@@ -25,7 +25,7 @@ func (s *Store) openTables() (err error) {
 	}
 	log := &tableLog{store: s}
 	o := &pebble.Options{
-		FS:                         manifestSyncFS{s.opts.FS},
+		FS:                         manifestSyncFS{insistentFS{s.opts.FS, s}},
 		Lock:                       s.dirLock,
 		Cache:                      s.budget.cache,
 		Logger:                     log,
@@ -33,31 +33,33 @@ func (s *Store) openTables() (err error) {
 		FormatMajorVersion:         pebble.FormatValueSeparation,
 		MemTableSize:               256 << 10,
 		MaxOpenFiles:               4096,
-		MaxManifestFileSize:        16 << 20,
+		MaxManifestFileSize:        min(max(s.space.capacity/256, 64<<10), 16<<20),
 		L0CompactionThreshold:      8, // Pebble halves it: four checkpoints are compacted together.
 		L0StopWritesThreshold:      1000,
-		LBaseMaxBytes:              max(s.opts.MemoryBytes/2, 32<<20),
+		LBaseMaxBytes:              min(max(s.opts.MemoryBytes/2, 32<<20), s.space.capacity/32),
 		CompactionConcurrencyRange: func() (int, int) { return 1, 2 },
-		EventListener: &pebble.EventListener{
-			BackgroundError: func(err error) { log.Errorf("%v", err) },
-			// A bad block fails the commands that need it, and not the server.
-			DataCorruption: func(info pebble.DataCorruptionInfo) { log.Errorf("%s is damaged: %v", info.Path, info.Details) },
-		},
+		EventListener:              s.tableEvents(log),
 	}
+	o.Experimental.CompactionScheduler = newScheduler(s)
 	o.Experimental.DisableIngestAsFlushable = func() bool { return true }
 	// Excising gives space back sooner, but Pebble 2.1.7 ignores a read error there and drops live keys.
 	o.Experimental.EnableDeleteOnlyCompactionExcises = func() bool { return false }
 	o.Experimental.ReadSamplingMultiplier = -1 // Reads start no compactions.
 	o.Levels[0].FilterPolicy = bloom.FilterPolicy(10)
 	o.ApplyCompressionSettings(func() pebble.DBCompressionSettings { return pebble.DBCompressionFastest })
-	// A table's filter is one block, which has to stay far smaller than a shard of the cache.
 	for level := range o.TargetFileSizes {
-		o.TargetFileSizes[level] = min(max(s.opts.MemoryBytes/32, 2<<20), 64<<20)
+		o.TargetFileSizes[level] = s.targetTableBytes()
 	}
 	o.EnsureDefaults()
 	s.tables = o
 	s.db, err = pebble.Open(s.path(tablesDir), o)
 	return err
+}
+
+// targetTableBytes keeps a table's filter, which is one block, far smaller than a shard of the cache,
+// and a compaction far smaller than the disk.
+func (s *Store) targetTableBytes() int64 {
+	return min(max(s.opts.MemoryBytes/32, 2<<20), 64<<20, max(s.space.capacity/256, 256<<10))
 }
 
 // manifestSyncFS makes a new MANIFEST's name durable at once. Pebble syncs the folder only after it
@@ -74,10 +76,14 @@ func (fs manifestSyncFS) Create(name string, category vfs.DiskWriteCategory) (vf
 	return file, err
 }
 
-// awaitCompactions holds a checkpoint back until reads would not suffer from one more table.
+// awaitCompactions holds a checkpoint back until reads would not suffer from one more table, and
+// dead rows have made room for it.
 func (s *Store) awaitCompactions() {
 	const poll, patience = 20 * time.Millisecond, time.Minute
-	for waited := time.Duration(0); waited < patience && s.db.Metrics().Levels[0].Sublevels >= maxSublevels; waited += poll {
+	for waited := time.Duration(0); waited < patience && !s.health.ailing(); waited += poll {
+		if s.db.Metrics().Levels[0].Sublevels < maxSublevels && !s.space.crowded() {
+			return
+		}
 		select {
 		case <-s.stop:
 			return

@@ -36,6 +36,7 @@ type tree struct {
 	root   *node // nil until first used
 	count  int64
 	size   int64
+	booked int64 // its storedBytes as of the last checkpoint that was sealed
 	nextID uint64
 	// freshID is the first id given out in the root's epoch. Those from it on are not on disk.
 	freshID uint64

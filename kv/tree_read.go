@@ -18,6 +18,7 @@ func (t *tree) open() {
 	}
 	sum := root.sum()
 	t.root, t.count, t.size = root, sum.Count, sum.Size
+	t.booked = t.storedBytes()
 	t.charge(root)
 }
 

@@ -43,6 +43,8 @@ type Tx struct {
 	db       int
 	replay   bool
 	noTouch  bool
+	evicting bool
+	giveUp   <-chan struct{} // ends a worker's waits when the workers are stopped
 	observer Observer
 	wroteTo  int64 // see LastOffset
 
@@ -261,8 +263,8 @@ func (tx *Tx) Run(mode Mode, command [][]byte, body func() error) (err error) {
 }
 
 func (tx *Tx) begin() {
-	if tx.mode&Grow != 0 && !tx.replay && tx.store.diskFull.Load() {
-		panic(unwind{ErrDiskFull})
+	if tx.mode&Write != 0 {
+		tx.awaitRoom()
 	}
 	tx.admit(tx.mode&Write != 0)
 	tx.lock()

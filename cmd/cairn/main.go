@@ -34,7 +34,7 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
   cairn import --dir /var/lib/cairn dump.rdb
   cairn export --from 127.0.0.1:6379 dump.rdb
   cairn serve --help`,
-		Commands:  []*cli.Command{serveCommand(), importCommand(), exportCommand()},
+		Commands:  []*cli.Command{serveCommand(), importCommand(), exportCommand(), repairCommand()},
 		Writer:    stdout,
 		ErrWriter: stderr,
 		Action: func(c *cli.Context) error {

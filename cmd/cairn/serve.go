@@ -88,7 +88,12 @@ func listenFix(err error) string {
 
 func explainStoreError(err error) error {
 	_, newer := errors.AsType[*kv.FormatError](err)
+	_, damaged := errors.AsType[*kv.JournalDamage](err)
 	switch {
+	case damaged:
+		return &cliError{err, `restore a backup, or run "cairn repair --dir DIR" on this folder: it gives up the writes from the damage on, and keeps a copy of them`}
+	case errors.Is(err, syscall.ENOSPC):
+		return &cliError{err, "free some space on that file system; nothing is lost"}
 	case errors.Is(err, kv.ErrDirLocked):
 		return &cliError{err, "stop the server that is using it, or pass a different --dir"}
 	case newer:

@@ -17,7 +17,7 @@ const (
 	HashEvents
 	ZSetEvents
 	ExpiredEvents
-	evictedEvents
+	EvictedEvents
 	StreamEvents
 	moduleEvents
 	arrayEvents

@@ -46,6 +46,7 @@ type Values struct {
 	StreamNodeMaxBytes     int64
 	StreamIDMPDuration     int64
 	StreamIDMPMaxSize      int64
+	Disk                   kv.DiskPolicy
 	EnableDebugCommand     Access
 	ACL                    ACL
 	TLSCluster             bool // MIGRATE uses TLS

@@ -185,11 +185,6 @@ var effective = []Setting{
 		value: only("no", "Cairn stays in the foreground, so daemonize must be no; run it under a service manager"),
 		Doc:   "Only `no`: Cairn stays in the foreground.",
 	},
-	{
-		Name: "maxmemory-policy", Default: "noeviction",
-		value: only("noeviction", "Cairn never deletes keys to free memory, so maxmemory-policy must be noeviction"),
-		Doc:   "Only `noeviction`: no key is deleted to free memory.",
-	},
 }
 
 // MaxDatabases bounds the table of databases, which every checkpoint saves.

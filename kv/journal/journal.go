@@ -39,8 +39,9 @@ type Options struct {
 
 // Journal is safe for concurrent use once Recover has returned.
 type Journal struct {
-	opts     Options
-	replayMs int64
+	opts         Options
+	replayMs     int64
+	segmentLimit atomic.Int64
 
 	mu       sync.Mutex // guards the frame being gathered
 	pending  [][]byte   // its pieces before buf, if it has borrowed arguments
@@ -54,6 +55,7 @@ type Journal struct {
 	fileBytes int64
 	retired   []vfs.File // full segments that are not yet synced
 	starts    []int64    // of all segments, in order
+	durable   int64      // the start of a segment whose name is known to be on disk
 	written   atomic.Int64
 	grown     atomic.Pointer[chan struct{}] // that readers wait on, if any do
 
@@ -63,11 +65,13 @@ type Journal struct {
 
 // New returns a journal that is ready for Recover.
 func New(opts Options) *Journal {
-	return &Journal{
+	j := &Journal{
 		opts:  opts,
 		buf:   make([]byte, codec.FrameHeaderSize),
 		spare: make([]byte, codec.FrameHeaderSize),
 	}
+	j.LimitSegments(opts.SegmentBytes)
+	return j
 }
 
 // Appended is the length of the stream.
@@ -154,7 +158,7 @@ func (j *Journal) Flush() {
 
 func (j *Journal) writeFrame() error {
 	start := j.written.Load()
-	if j.fileBytes >= j.opts.SegmentBytes {
+	if j.fileBytes >= j.segmentLimit.Load() {
 		if err := j.startSegment(start); err != nil {
 			return err
 		}

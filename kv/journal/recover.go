@@ -40,20 +40,28 @@ func (j *Journal) ReplayTime() int64 { return j.replayMs }
 // Recover hands each command from offset on to apply, with the offset of its end, and then readies
 // the journal for appending. It drops a tail that was torn before it reached the disk.
 func (j *Journal) Recover(offset int64, selected int, apply func(command []byte, end int64) error) error {
-	starts, err := Segments(j.opts.FS, j.opts.Dir)
+	j.Replayed(offset, selected)
+	r, starts, err := j.scan(offset, apply)
 	if err != nil {
 		return err
+	}
+	return j.resume(starts, r.at, r.selectedAfter(selected))
+}
+
+// scan is the part of Recover that changes no file.
+func (j *Journal) scan(offset int64, apply func(command []byte, end int64) error) (r replay, starts []int64, err error) {
+	if starts, err = Segments(j.opts.FS, j.opts.Dir); err != nil {
+		return r, nil, err
 	}
 	first, exact := slices.BinarySearch(starts, offset)
 	if !exact {
 		first--
 	}
 	if first < 0 && (offset > 0 || len(starts) > 0) {
-		return &DamageError{Path: j.opts.Dir, Offset: offset}
+		return r, nil, &DamageError{Path: j.opts.Dir, Offset: offset}
 	}
-	j.Replayed(offset, selected)
 
-	r := replay{journal: j, from: offset, apply: apply}
+	r = replay{journal: j, from: offset, apply: apply}
 	last := max(first, 0)
 	for ; last < len(starts); last++ {
 		limit := int64(-1)
@@ -61,16 +69,13 @@ func (j *Journal) Recover(offset int64, selected int, apply func(command []byte,
 			limit = starts[last+1]
 		}
 		if err := r.segment(starts[last], limit); err != nil {
-			return err
+			return r, nil, err
 		}
 		if r.at != limit {
-			if err := r.checkTail(starts[last:]); err != nil {
-				return err
-			}
-			break
+			return r, starts, r.checkTail(starts[last:])
 		}
 	}
-	return j.resume(starts, r.at, r.selectedAfter(selected))
+	return r, starts, nil
 }
 
 // resume starts a fresh segment at end, after removing any that would continue a torn tail.
@@ -91,6 +96,7 @@ func (j *Journal) resume(starts []int64, end int64, selected int) error {
 	if err := j.startSegment(end); err != nil {
 		return err
 	}
+	j.durable = end
 	return errors.Join(j.file.Sync(), SyncDir(j.opts.FS, j.opts.Dir))
 }
 
@@ -188,7 +194,8 @@ func (r *replay) selectedAfter(initial int) int {
 }
 
 // checkTail decides whether the stream may end at r.at. It may not if the checkpoint, or any frame
-// in what is left of these segments, shows that later bytes had been synced.
+// in what is left of these segments, shows that later bytes had been synced, or if the gap before such a
+// frame is not one that a power cut leaves.
 func (r *replay) checkTail(starts []int64) error {
 	damage := &DamageError{Path: r.journal.segmentPath(starts[0]), Offset: r.at}
 	if r.at < r.from {
@@ -196,7 +203,7 @@ func (r *replay) checkTail(starts []int64) error {
 	}
 	skip := r.fileAt
 	for _, start := range starts {
-		found, err := r.findSyncedFrame(start, skip)
+		found, err := r.findWitness(start, skip, start == starts[0])
 		if err != nil {
 			return err
 		}
@@ -208,18 +215,27 @@ func (r *replay) checkTail(starts []int64) error {
 	return nil
 }
 
-func (r *replay) findSyncedFrame(start, fileAt int64) (found bool, err error) {
+// A power cut loses whole sectors, or the part of one that was added last. They read as zeros.
+const sectorBytes, leastZeros = 512, 16
+
+// findWitness looks for a frame that proves damage. If solid is set, so does one with no lost sector before it.
+func (r *replay) findWitness(start, fileAt int64, solid bool) (found bool, err error) {
 	file, err := r.journal.opts.FS.Open(r.journal.segmentPath(start))
 	if err != nil {
 		return false, err
 	}
 	defer func() { err = errors.Join(err, file.Close()) }()
 	window := make([]byte, readBufferSize+codec.FrameHeaderSize)
-	for ; ; fileAt += readBufferSize {
+	for from, zeros := fileAt, int64(0); ; fileAt += readBufferSize {
 		n, err := file.ReadAt(window, fileAt)
 		for i := range min(n, readBufferSize) {
-			if frame, ok := codec.DecodeFrame(window[i:n], r.journal.opts.Salt); ok && frame.Synced > r.at {
+			if frame, ok := codec.DecodeFrame(window[i:n], r.journal.opts.Salt); ok && (frame.Synced > r.at || solid && frame.Offset > r.at) {
 				return true, nil
+			}
+			if zeros++; window[i] != 0 {
+				zeros = 0
+			} else if end := fileAt + int64(i) + 1; end%sectorBytes == 0 && zeros >= min(leastZeros, end-from) {
+				solid = false
 			}
 		}
 		if errors.Is(err, io.EOF) {

@@ -36,8 +36,6 @@ func (j *Journal) startSegment(start int64) error {
 	if err != nil {
 		return err
 	}
-	// Only an optimisation, which not every file system offers. A write reports a real lack of space.
-	_ = file.Preallocate(0, j.opts.SegmentBytes)
 	if j.file != nil {
 		j.retired = append(j.retired, j.file)
 	}
@@ -46,14 +44,44 @@ func (j *Journal) startSegment(start int64) error {
 	return nil
 }
 
+// LimitSegments ends segments at this size, if that is less than Options.SegmentBytes.
+func (j *Journal) LimitSegments(bytes int64) { j.segmentLimit.Store(min(bytes, j.opts.SegmentBytes)) }
+
+// Roll lets Trim remove the last segment too, by starting an empty one. It does nothing unless the
+// stream ends at offset and is synced, or if there is little to gain.
+func (j *Journal) Roll(offset int64) error {
+	const least = 128 << 10
+	j.syncMu.Lock()
+	defer j.syncMu.Unlock()
+	j.writeMu.Lock()
+	if j.fileBytes < least || j.written.Load() != offset || j.synced.Load() != offset {
+		j.writeMu.Unlock()
+		return nil
+	}
+	err := j.startSegment(offset)
+	j.writeMu.Unlock()
+	if err == nil {
+		err = SyncDir(j.opts.FS, j.opts.Dir)
+	}
+	if err != nil {
+		return err // The old file stays retired, so the next Sync takes care of the new one's name.
+	}
+	j.writeMu.Lock()
+	defer j.writeMu.Unlock()
+	j.durable = offset
+	old := j.retired[0]
+	j.retired = j.retired[1:]
+	return old.Close()
+}
+
 // Trim removes the segments that lie wholly before offset, which must be synced.
 // Calls must not overlap.
 func (j *Journal) Trim(offset int64) error {
 	j.writeMu.Lock()
-	starts := j.starts
+	starts, durable := j.starts, j.durable
 	j.writeMu.Unlock()
-	// The segment that holds the byte before offset stays, since its successor may not be durable yet.
-	for i := 0; i+1 < len(starts) && starts[i+1] < offset; i++ {
+	// The segment that holds the byte before offset stays while its successor may not be durable.
+	for i := 0; i+1 < len(starts) && (starts[i+1] < offset || starts[i+1] == offset && offset == durable); i++ {
 		if err := j.opts.FS.Remove(j.segmentPath(starts[i])); err != nil {
 			return err
 		}

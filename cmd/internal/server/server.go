@@ -83,7 +83,7 @@ func Run(ctx context.Context, config Config) error {
 		return err
 	}
 	store, err := kv.Open(kv.Options{
-		Folder: folder, Provisional: first.source != nil, Databases: int(conf.Databases), MemoryBytes: conf.MaxMemory,
+		Folder: folder, Provisional: first.source != nil, Databases: int(conf.Databases), MemoryBytes: conf.MaxMemory, MaxDiskBytes: conf.Disk.MaxBytes,
 		Sync: conf.AppendFsync, OwnsProcess: config.OwnsProcess, Logger: log,
 	})
 	if err != nil {

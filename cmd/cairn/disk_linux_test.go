@@ -1,0 +1,106 @@
+package main
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/cairndb/cairn/compat/resptest"
+)
+
+func mountTmpfs(t *testing.T, size string) string {
+	t.Helper()
+	dir := t.TempDir()
+	if err := syscall.Mount("tmpfs", dir, "tmpfs", 0, "size="+size); err != nil {
+		t.Skipf("cannot mount a tmpfs: %v", err)
+	}
+	t.Cleanup(func() {
+		if err := syscall.Unmount(dir, syscall.MNT_DETACH); err != nil {
+			t.Error(err)
+		}
+	})
+	return dir
+}
+
+// fillDisk appends to a file until not a byte more fits.
+func fillDisk(t *testing.T, path string) {
+	t.Helper()
+	file, err := os.OpenFile(path, os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o600)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for block := make([]byte, 1<<20); err == nil; {
+		_, err = file.Write(block)
+	}
+	if err := file.Close(); err != nil {
+		t.Fatal(err)
+	}
+}
+
+// writeUntilRefused returns the first id whose write was not acknowledged.
+func writeUntilRefused(t *testing.T, client *resptest.Client, id int) int {
+	t.Helper()
+	for ; ; id++ {
+		reply, err := client.Do(setNoise(id)...)
+		if strings.HasPrefix(reply.Text, "OOM ") {
+			return id
+		} else if err != nil || isFailure(reply) {
+			t.Fatal(reply.Text, err)
+		}
+	}
+}
+
+func awaitWrites(t *testing.T, client *resptest.Client) {
+	t.Helper()
+	eventually(t, "writes to resume", func() bool {
+		reply, err := client.Do("SET", "probe", "1")
+		return err == nil && !isFailure(reply)
+	})
+}
+
+func TestTheStoreFillsItsDisk(t *testing.T) {
+	t.Parallel()
+	client := startCairn(t, filepath.Join(mountTmpfs(t, "24m"), "data")).Connect(t)
+	n := writeUntilRefused(t, client, 0)
+	if n*4000 < 12<<20 {
+		t.Errorf("only %d keys fit", n)
+	}
+	expectNoise(t, client, 0, n)
+	doForIDs(t, client, 0, n/2, func(id int) []string { return []string{"DEL", noiseKey(2 * id)} })
+	for id := n; id < n+n/4; {
+		awaitWrites(t, client)
+		id = writeUntilRefused(t, client, id)
+	}
+}
+
+func TestAnotherProgramFillsTheDisk(t *testing.T) {
+	t.Parallel()
+	const keys, deleted = 1500, 100
+	disk := mountTmpfs(t, "32m")
+	dir, filler := filepath.Join(disk, "data"), filepath.Join(disk, "filler")
+	p := startCairn(t, dir, "--maxmemory-policy", "allkeys-lru")
+	client := p.Connect(t)
+	doForIDs(t, client, 0, keys, setNoise)
+	fillDisk(t, filler)
+	n := writeUntilRefused(t, client, keys)
+	doForIDs(t, client, 0, deleted, func(id int) []string { return []string{"DEL", noiseKey(id)} })
+
+	for _, stop := range []func(*resptest.Process) error{func(p *resptest.Process) error { p.Kill(); return nil }, (*resptest.Process).Stop} {
+		expectNoise(t, client, deleted, n)
+		if err := stop(p); err != nil || !strings.Contains(p.Output(), "half of the space") {
+			t.Fatalf("%v\n%s", err, p.Output())
+		}
+		fillDisk(t, filler)
+		p = startCairn(t, dir, "--maxmemory-policy", "allkeys-lru")
+		client = p.Connect(t)
+	}
+	if err := os.Remove(filler); err != nil {
+		t.Fatal(err)
+	}
+	awaitWrites(t, client)
+	if expectNoise(t, client, deleted, n); do(t, client, "EXISTS", noiseKey(0)).Int() != 0 {
+		t.Error("a deleted key is back")
+	}
+}

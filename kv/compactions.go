@@ -1,0 +1,192 @@
+package kv
+
+import (
+	"errors"
+	"runtime"
+	"sync"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2"
+)
+
+// health is what has gone wrong with the tables.
+type health struct {
+	mu      sync.Mutex
+	damaged map[string]time.Time // by path, when it was last logged
+	// failedAt is when a compaction last failed, and no other starts before pausedUntil.
+	failedAt, pausedUntil time.Time
+	unreported            int // failed compactions that Pebble has yet to call a background error
+}
+
+func (h *health) damagedTables() int64 {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return int64(len(h.damaged))
+}
+
+// ailing reports whether compactions may be stuck, so that waiting for them is pointless.
+func (h *health) ailing() bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return len(h.damaged) > 0 || time.Since(h.failedAt) < time.Minute
+}
+
+func (h *health) paused() bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return time.Now().Before(h.pausedUntil)
+}
+
+// tableEvents hears of Pebble's troubles, most of which it would retry without a pause.
+func (s *Store) tableEvents(log *tableLog) *pebble.EventListener {
+	h := &s.health
+	return &pebble.EventListener{
+		// A bad block fails the commands that need it, and not the server.
+		DataCorruption: func(info pebble.DataCorruptionInfo) {
+			h.mu.Lock()
+			defer h.mu.Unlock()
+			if h.damaged == nil {
+				h.damaged = map[string]time.Time{}
+			}
+			if time.Since(h.damaged[info.Path]) > time.Minute {
+				h.damaged[info.Path] = time.Now()
+				s.opts.Logger.Error("a table is damaged: commands that need the corrupt block fail", "path", info.Path, "error", info.Details.Error())
+			}
+		},
+		TableDeleted: func(info pebble.TableDeleteInfo) {
+			h.mu.Lock()
+			defer h.mu.Unlock()
+			delete(h.damaged, info.Path)
+		},
+		CompactionEnd: func(info pebble.CompactionInfo) {
+			s.space.ledger.stale.Store(true)
+			if info.Err == nil || errors.Is(info.Err, pebble.ErrCancelledCompaction) {
+				return
+			}
+			if outOfSpace(info.Err) {
+				s.dropBallast()
+			}
+			h.mu.Lock()
+			defer h.mu.Unlock()
+			h.failedAt, h.pausedUntil = time.Now(), time.Now().Add(max(time.Second/2, 4*info.Duration))
+			h.unreported++
+		},
+		BackgroundError: func(err error) {
+			log.Errorf("%v", err)
+			h.mu.Lock()
+			compaction := h.unreported > 0
+			h.unreported = max(h.unreported-1, 0)
+			h.mu.Unlock()
+			// Otherwise it is the loop that reads the tables' statistics, which holds no lock.
+			if !compaction {
+				time.Sleep(100 * time.Millisecond)
+			}
+		},
+	}
+}
+
+// scheduler starts Pebble's compactions: none for a while after one has failed, and one at a time
+// while disk space is tight.
+type scheduler struct {
+	store      *Store
+	db         pebble.DBForCompaction
+	wake, stop chan struct{}
+	granter    sync.WaitGroup
+
+	mu      sync.Mutex
+	running int
+	closed  bool
+}
+
+func newScheduler(s *Store) *scheduler {
+	return &scheduler{store: s, wake: make(chan struct{}, 1), stop: make(chan struct{})}
+}
+
+// Register implements pebble.CompactionScheduler.
+func (c *scheduler) Register(_ int, db pebble.DBForCompaction) {
+	c.db = db
+	c.granter.Go(func() {
+		ticker := time.NewTicker(250 * time.Millisecond)
+		defer ticker.Stop()
+		for {
+			select {
+			case <-c.stop:
+				return
+			case <-c.wake:
+			case <-ticker.C:
+			}
+			for c.take() {
+				if !db.Schedule(c) {
+					c.release()
+					break
+				}
+			}
+		}
+	})
+}
+
+// Unregister implements pebble.CompactionScheduler.
+func (c *scheduler) Unregister() {
+	c.mu.Lock()
+	c.closed = true
+	c.mu.Unlock()
+	close(c.stop)
+	c.granter.Wait()
+}
+
+func (c *scheduler) take() bool {
+	d, allowed := &c.store.space, c.db.GetAllowedWithoutPermission()
+	if tables, limit := d.ledger.tables.Load(), d.limit.Load(); tables > d.free.Load() || limit > 0 && tables > limit/2 {
+		allowed = 1
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.closed || c.running >= allowed || c.store.health.paused() {
+		return false
+	}
+	c.running++
+	return true
+}
+
+func (c *scheduler) release() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.running--
+}
+
+// TrySchedule implements pebble.CompactionScheduler.
+func (c *scheduler) TrySchedule() (bool, pebble.CompactionGrantHandle) {
+	if c.take() {
+		return true, c
+	}
+	c.UpdateGetAllowedWithoutPermission() // The granter may hold a slot that it has no use for.
+	return false, nil
+}
+
+// UpdateGetAllowedWithoutPermission implements pebble.CompactionScheduler.
+func (c *scheduler) UpdateGetAllowedWithoutPermission() {
+	select {
+	case c.wake <- struct{}{}:
+	default:
+	}
+}
+
+// Started implements pebble.CompactionGrantHandle.
+func (*scheduler) Started() {}
+
+// CumulativeStats implements pebble.CompactionGrantHandle.
+func (*scheduler) CumulativeStats(pebble.CompactionGrantHandleStats) {}
+
+// MeasureCPU implements pebble.CompactionGrantHandle. A compaction calls it every few rows, and so
+// lets waiting commands go first.
+func (*scheduler) MeasureCPU(kind pebble.CompactionGoroutineKind) {
+	if kind == pebble.CompactionGoroutinePrimary {
+		runtime.Gosched()
+	}
+}
+
+// Done implements pebble.CompactionGrantHandle.
+func (c *scheduler) Done() {
+	c.release()
+	c.UpdateGetAllowedWithoutPermission()
+}
