@@ -105,6 +105,9 @@ func (o *observer) Expired(tx *kv.Tx, db int, name []byte, fields [][]byte, gone
 
 // Flushing implements kv.Observer.
 func (o *observer) Flushing(tx *kv.Tx, db int) {
+	if db == 0 && o.session != nil && o.session.running != nil && o.session.running.Name == "flushall" {
+		o.server.saving.CancelBackground() // As in Redis.
+	}
 	o.announceFlush()
 	o.server.watches.touchExisting(tx, db, db)
 	o.server.blocking.signalAll(o.session, db, db)

@@ -128,8 +128,14 @@ func (b *Builder) Close() error {
 	return b.job.store.opts.FS.RemoveAll(b.job.dir)
 }
 
+// coverDatabases follows Store.NeedDatabases.
+func (b *Builder) coverDatabases() {
+	b.counts = append(b.counts, make([]codec.Keyspace, b.job.store.Databases()-len(b.counts))...)
+}
+
 // Begin starts a key in one of the store's databases. Only the methods for its Kind may follow.
 func (b *Builder) Begin(key NewKey) error {
+	b.coverDatabases()
 	b.key, b.space = key, b.job.store.keyspaces()[key.DB].id
 	b.note = binary.AppendUvarint(b.note[:0], uint64(key.Place))
 	b.large, b.length, b.fieldDue, b.value = false, 0, 0, b.value[:0]
@@ -254,6 +260,7 @@ func (b *Builder) Finish(functions []byte, progress func(done, total int64)) err
 	}
 	progress(total, total)
 
+	b.coverDatabases()
 	for db, space := range s.keyspaces() {
 		if count := b.counts[db]; count.Keys > 0 {
 			space.partial.Store(true)

@@ -92,6 +92,20 @@ func (s *Store) loadKeyspaces(stored []codec.Keyspace) {
 // Databases is the number of databases.
 func (s *Store) Databases() int { return len(s.keyspaces()) }
 
+// NeedDatabases gives a staged store at least n databases. It must not be called inside Run.
+func (s *Store) NeedDatabases(n int) {
+	if n <= s.Databases() {
+		return
+	}
+	s.gate.lock()
+	defer s.gate.unlock()
+	spaces := s.keyspaces()
+	for len(spaces) < n {
+		spaces = append(spaces, s.newKeyspace())
+	}
+	s.spaces.Store(&spaces)
+}
+
 // Subexpiring is the number of a database's hashes that the sweeper is due to visit for their fields.
 // It is negative for a database that was filled before they were counted.
 func (s *Store) Subexpiring(db int) int64 { return s.keyspaces()[db].subexpiring.Load() }

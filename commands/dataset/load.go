@@ -22,6 +22,8 @@ type LoadOptions struct {
 	// MemoryBytes is about how much may be live on the heap. It is 160 MB by default, and 12 MB is enough for any size.
 	MemoryBytes int64
 	Filter      Filter
+	// MaxDatabases, if more than the store has, is how many it may be given for the keys that need them.
+	MaxDatabases int
 	// KeepLapsed keeps keys and fields whose time has passed, for the commands that follow the snapshot.
 	KeepLapsed bool
 	// Skip is told of each value that Cairn cannot hold. Without it, the first one fails the load.
@@ -64,7 +66,7 @@ func (u *Unsupported) Error() string {
 // Load fills an empty staged store with what Redis would load from an RDB file, and reads nothing
 // past the file's end. What is wrong with the file is an *rdb.Error. After any error the store must be discarded.
 func Load(ctx context.Context, staged *kv.Store, in *bufio.Reader, opts LoadOptions) (_ Loaded, err error) {
-	l := &loader{ctx: ctx, opts: opts, databases: staged.Databases()}
+	l := &loader{ctx: ctx, opts: opts, store: staged, databases: max(staged.Databases(), opts.MaxDatabases)}
 	if !opts.KeepLapsed {
 		l.nowMs = staged.Now()
 	}
@@ -94,7 +96,8 @@ func Load(ctx context.Context, staged *kv.Store, in *bufio.Reader, opts LoadOpti
 type loader struct {
 	ctx       context.Context
 	opts      LoadOptions
-	databases int
+	store     *kv.Store
+	databases int   // at most
 	nowMs     int64 // what is before it has lapsed
 	reader    *rdb.Reader
 	builder   *kv.Builder
@@ -181,6 +184,7 @@ func (l *loader) takeKey(record *rdb.Record) error {
 	case !record.Value.Supported():
 		return l.unsupported(Unsupported{DB: record.DB, Key: append([]byte{}, record.Name...), Type: record.Value.TypeName()})
 	default:
+		l.store.NeedDatabases(record.DB + 1)
 		return l.buildKey(record)
 	}
 	return nil

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"testing"
+	"time"
 
 	"github.com/cairndb/cairn/commands/loader"
 	"github.com/cairndb/cairn/compat/resptest"
@@ -42,15 +43,18 @@ func fill(t *testing.T, server *resptest.Process, seed uint64) {
 		var commands [][]string
 		for _, s := range newEpisode(seed<<8+uint64(i), []family{f}).steps[:stepsEach] {
 			if s.action == send && !has(s.args[:1], "flushall") && !has(s.args[:1], "flushdb") {
-				if inner := transactionOf(s.args); inner != nil {
-					commands = append(commands, inner...)
-				} else {
-					commands = append(commands, s.args)
+				inner := transactionOf(s.args)
+				if inner == nil {
+					inner = [][]string{s.args}
 				}
+				// Nothing blocks inside a transaction.
+				commands = append(append(append(commands, []string{"MULTI"}), inner...), []string{"EXEC"})
 			}
 		}
 		commands = append(commands, []string{"RESET"}, []string{"SWAPDB", "0", strconv.Itoa(15 - i%15)})
-		if _, err := server.Connect(t).Pipeline(commands); err != nil {
+		client := server.Connect(t)
+		_ = client.Conn.SetDeadline(time.Now().Add(30 * time.Second))
+		if _, err := client.Pipeline(commands); err != nil {
 			t.Fatal(err)
 		}
 	}

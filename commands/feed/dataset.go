@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/cairndb/cairn/commands/dataset"
+	"github.com/cairndb/cairn/commands/saver"
 	"github.com/cairndb/cairn/commands/ship"
 	"github.com/cairndb/cairn/compat/rdb"
 	"github.com/cairndb/cairn/kv"
@@ -181,7 +182,7 @@ func (f *Feed) sendThroughFile(out *payload, write func(io.Writer) error) (err e
 	if err := os.Remove(file.Name()); err != nil {
 		return err
 	}
-	if err := write(file); err != nil {
+	if err := write(&saver.GuardedFile{File: file, Room: f.store.Room}); err != nil {
 		return err
 	}
 	size, err := file.Seek(0, io.SeekCurrent)

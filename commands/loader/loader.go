@@ -30,7 +30,9 @@ var errCommandsFollow = errors.New("commands follow an RDB that is not marked as
 type Options struct {
 	Store     kv.Options // for the stage
 	SortBytes int64      // memory for loading an RDB, besides the store's
-	Filter    dataset.Filter
+	// MaxDatabases, if more than Store has, is how many it may be given as the source needs them.
+	MaxDatabases int
+	Filter       dataset.Filter
 	// SkipUnsupported reports the values that Cairn cannot hold, which are otherwise refused with a *dataset.Unsupported.
 	SkipUnsupported bool
 	RefuseCut       bool
@@ -197,7 +199,7 @@ func isPreamble(head []byte) bool {
 }
 
 func (j *job) loadRDB(in *bufio.Reader, opts dataset.LoadOptions) (dataset.Loaded, error) {
-	opts.MemoryBytes = j.SortBytes
+	opts.MemoryBytes, opts.MaxDatabases = j.SortBytes, j.MaxDatabases
 	opts.Progress = func(p dataset.LoadProgress) {
 		if p.ToWrite > 0 {
 			j.report(int64(float64(j.read) / 2 * (1 + float64(p.Written)/float64(p.ToWrite))))

@@ -26,7 +26,7 @@ func LimitMemory() {
 // ToolOptions returns the options of a tool, which takes any database. The store's failures are written to log.
 func ToolOptions(log io.Writer) Options {
 	logger := slog.New(slog.NewTextHandler(log, &slog.HandlerOptions{Level: slog.LevelError}))
-	return Options{Store: kv.Options{Databases: settings.MaxDatabases, MemoryBytes: toolStoreBytes, Logger: logger}, SortBytes: toolSortBytes}
+	return Options{Store: kv.Options{MemoryBytes: toolStoreBytes, Logger: logger}, MaxDatabases: settings.MaxDatabases, SortBytes: toolSortBytes}
 }
 
 // OpenStore opens a folder's store for a tool, and replays its journal. It returns nil if there is none.
@@ -35,7 +35,7 @@ func OpenStore(folder *kv.Folder, log io.Writer) (*kv.Store, error) {
 		return nil, err
 	}
 	opts := ToolOptions(log).Store
-	opts.Folder, opts.Databases = folder, 0
+	opts.Folder = folder
 	store, err := kv.Open(opts)
 	if err != nil {
 		return nil, err

@@ -123,6 +123,10 @@ func (r *replay) do(args [][]byte, offset int64) error {
 		return nil
 	}
 	err := r.replayer.Do(args)
+	for lacksDatabase(err) && r.store.Databases() < r.MaxDatabases {
+		r.store.NeedDatabases(min(2*r.store.Databases(), r.MaxDatabases))
+		err = r.replayer.Do(args)
+	}
 	if err == nil {
 		if len(args) == 2 && bytes.EqualFold(args[0], []byte("select")) {
 			db, _ := num.ParseInt(args[1])
@@ -134,7 +138,7 @@ func (r *replay) do(args [][]byte, offset int64) error {
 	switch _, inStorage := errors.AsType[*kv.StorageError](err); {
 	case inStorage || errors.Is(err, kv.ErrDiskFull):
 		return err
-	case name == "SELECT" || strings.Contains(err.Error(), "DB index is out of range"):
+	case name == "SELECT" || lacksDatabase(err):
 		return fmt.Errorf("%s cannot be run with %d databases: %w", describe(args), r.store.Databases(), err)
 	case name == "FUNCTION" && len(args) > 2 && bytes.EqualFold(args[1], []byte("load")) && !strings.Contains(err.Error(), "already exists"):
 		return fmt.Errorf("a function library cannot be loaded: %w", err)
@@ -145,6 +149,10 @@ func (r *replay) do(args [][]byte, offset int64) error {
 		r.Notice(fmt.Sprintf("%s: offset %d: %s failed, and is passed over as Redis does with a failed command: %q", r.path, offset, describe(args), err))
 	}
 	return nil
+}
+
+func lacksDatabase(err error) bool {
+	return err != nil && err.Error() == "ERR DB index is out of range"
 }
 
 func describe(args [][]byte) string { return fmt.Sprintf("%.80q", args[:min(len(args), 2)]) }

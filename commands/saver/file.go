@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/google/renameio/v2"
 
@@ -40,12 +41,23 @@ func (s *Saver) write(ctx context.Context, conf *settings.Values, snapshot *kv.S
 	}
 	note := func(w dataset.Written) {
 		s.mu.Lock()
-		defer s.mu.Unlock()
+		keys := w.Keys - s.status.Keys
 		s.status.Keys, s.status.Total = w.Keys, w.Total
+		s.mu.Unlock()
+		if conf.RDBKeyDelay > 0 {
+			select {
+			case <-time.After(time.Duration(keys*conf.RDBKeyDelay) * time.Microsecond):
+			case <-snapshot.Context().Done():
+			}
+		}
 	}
-	out := &draft{file: file, room: s.host.Store.Room, syncs: conf.RDBIncrementalSync}
-	written, err := dataset.Write(ctx, out, snapshot, dataset.WriteOptions{Compress: conf.RDBCompression, Progress: note})
-	if note(written); err == nil {
+	out := &GuardedFile{File: file, Room: s.host.Store.Room, Syncs: conf.RDBIncrementalSync}
+	written, err := dataset.Write(ctx, out, snapshot, dataset.WriteOptions{Compress: conf.RDBCompression, NoChecksum: !conf.RDBChecksum, Progress: note})
+	if err == nil {
+		note(written)
+		err = ctx.Err()
+	}
+	if err == nil {
 		err = file.Sync()
 	}
 	if err = errors.Join(err, file.Close()); err != nil {
@@ -65,28 +77,28 @@ func (s *Saver) write(ctx context.Context, conf *settings.Values, snapshot *kv.S
 	return errors.Join(dir.Sync(), dir.Close())
 }
 
-// draft is a file that stops growing well before the store would have to refuse writes.
-type draft struct {
-	file    *os.File
-	room    func() int64
-	syncs   bool
-	allowed int64 // until the next look
+// GuardedFile is a file on the store's disk that stops growing well before the store would have to refuse writes.
+type GuardedFile struct {
+	File    *os.File
+	Room    func() int64 // the store's
+	Syncs   bool         // every few megabytes
+	allowed int64        // until the next look
 }
 
-func (d *draft) Write(p []byte) (int, error) {
+func (d *GuardedFile) Write(p []byte) (int, error) {
 	if int64(len(p)) > d.allowed {
-		if d.syncs {
-			if err := d.file.Sync(); err != nil {
+		if d.Syncs {
+			if err := d.File.Sync(); err != nil {
 				return 0, err
 			}
 		}
 		// Half of the room is left to the store's own writes meanwhile.
-		if d.allowed = min(d.room()/2, max(checkBytes, int64(len(p)))); int64(len(p)) > d.allowed {
+		if d.allowed = min(d.Room()/2, max(checkBytes, int64(len(p)))); int64(len(p)) > d.allowed {
 			return 0, errNoRoom
 		}
 	}
 	d.allowed -= int64(len(p))
-	return d.file.Write(p)
+	return d.File.Write(p)
 }
 
 // makeWay enters the draft in the ledger. If the file that it is to replace was not saved here,

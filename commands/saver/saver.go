@@ -55,8 +55,9 @@ type Saver struct {
 	savedChanges int64
 	saved        bool               // this process has written the file
 	cancel       context.CancelFunc // of the save under way
-	over         chan struct{}      // closed when that has ended
-	stopRules    func()             // nil before Start
+	background   bool
+	over         chan struct{} // closed when that has ended
+	stopRules    func()        // nil before Start
 }
 
 // New returns a Saver that saves only when it is asked to, until Start.
@@ -76,22 +77,31 @@ func (s *Saver) Failed() bool { return s.failed.Load() }
 
 // Save returns when the file is in place, or with ErrBusy.
 func (s *Saver) Save(ctx context.Context) error {
-	ctx, err := s.begin(ctx)
+	ctx, err := s.begin(ctx, false)
 	if err != nil {
 		return err
 	}
-	return s.run(ctx, false, func() {})
+	return s.run(ctx, func() {})
 }
 
 // Background begins a save, or returns ErrBusy. The channel is closed once the moment that the file will hold has passed.
 func (s *Saver) Background() (<-chan struct{}, error) {
-	ctx, err := s.begin(context.Background())
+	ctx, err := s.begin(context.Background(), true)
 	if err != nil {
 		return nil, err
 	}
 	taken := make(chan struct{})
-	go func() { _ = s.run(ctx, true, func() { close(taken) }) }() // It logs its error.
+	go func() { _ = s.run(ctx, func() { close(taken) }) }() // It logs its error.
 	return taken, nil
+}
+
+// CancelBackground has a background save end soon, and leave the file as it was.
+func (s *Saver) CancelBackground() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.cancel != nil && s.background {
+		s.cancel()
+	}
 }
 
 // Interrupt ends the save under way, if there is one, and waits for that.
@@ -105,19 +115,19 @@ func (s *Saver) Interrupt() {
 	}
 }
 
-func (s *Saver) begin(ctx context.Context) (context.Context, error) {
+func (s *Saver) begin(ctx context.Context, background bool) (context.Context, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.cancel != nil {
 		return nil, ErrBusy
 	}
 	ctx, s.cancel = context.WithCancel(ctx)
-	s.over, s.status.Began = make(chan struct{}), time.Now()
+	s.over, s.background, s.status.Began = make(chan struct{}), background, time.Now()
 	s.status.Saves++
 	return ctx, nil
 }
 
-func (s *Saver) run(ctx context.Context, background bool, taken func()) error {
+func (s *Saver) run(ctx context.Context, taken func()) error {
 	conf, changes := s.host.Settings.Values(), s.host.Changes()
 	snapshot, err := s.host.Store.Snapshot(ctx)
 	taken()
@@ -139,7 +149,7 @@ func (s *Saver) run(ctx context.Context, background bool, taken func()) error {
 		log.Info("gave up a save")
 	default:
 		log.Error("cannot save the dataset; the store and the last saved file are unharmed", "error", err)
-		s.failed.Store(background || s.Failed())
+		s.failed.Store(s.background || s.Failed())
 	}
 	s.status.LastDuration, s.status.Ended = took, now
 	s.status.Began, s.status.Keys, s.status.Total = time.Time{}, 0, 0

@@ -15,6 +15,8 @@ type Persistence struct {
 	StopWritesOnSaveError bool
 	RDBName               string
 	RDBCompression        bool
+	RDBChecksum           bool
+	RDBKeyDelay           int64 // in microseconds
 	RDBIncrementalSync    bool
 
 	AppendOnly       bool
@@ -45,6 +47,16 @@ var _ = add("RDB and AOF files",
 		Name: "rdbcompression", Default: "yes",
 		value: yesNo(func(v *Values) *bool { return &v.RDBCompression }),
 		Doc:   "Compress long strings in the RDB files that the server writes.",
+	},
+	Setting{
+		Name: "rdbchecksum", Default: "yes", Change: AtStart,
+		value: yesNo(func(v *Values) *bool { return &v.RDBChecksum }),
+		Doc:   "End `dbfilename` with a checksum. One in a file that is read is always verified.",
+	},
+	Setting{
+		Name: "rdb-key-save-delay", Default: "0",
+		value: integer(math.MinInt32, math.MaxInt32, func(v *Values) *int64 { return &v.RDBKeyDelay }),
+		Doc:   "For tests: the microseconds that a save waits for each key.",
 	},
 	Setting{
 		Name: "rdb-save-incremental-fsync", Default: "yes",

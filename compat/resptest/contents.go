@@ -188,6 +188,7 @@ func (r *contentsReader) stream(name string, info Value) {
 				r.stream(name+" "+strings.TrimSuffix(field, "s")+" "+Quote(fieldsOf(part)["name"].Text), part)
 			}
 		case slices.Contains(streamNoise, field), optional && value.Text == absent:
+		case field == "recorded-first-entry-id" && fieldsOf(info)["length"].Text == "0": // It depends on how the stream was loaded.
 		default:
 			r.facts[name+" "+field] = Join(value.Leaves())
 		}

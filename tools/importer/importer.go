@@ -11,7 +11,6 @@ import (
 
 	"github.com/cairndb/cairn/commands/dataset"
 	"github.com/cairndb/cairn/commands/loader"
-	"github.com/cairndb/cairn/commands/settings"
 	"github.com/cairndb/cairn/kv"
 	"github.com/cairndb/cairn/tools/progress"
 )
@@ -87,7 +86,7 @@ func (o *Options) run(ctx context.Context, folder *kv.Folder) (summary Summary, 
 	}
 	if err == nil {
 		defer staged.Discard()
-		err = o.seal(staged)
+		err = staged.Seal()
 	}
 	if err == nil {
 		err = context.Cause(ctx)
@@ -99,21 +98,6 @@ func (o *Options) run(ctx context.Context, folder *kv.Folder) (summary Summary, 
 		return summary, fmt.Errorf("cannot import %s into %s: %w", o.Source.Name, o.Dir, err)
 	}
 	return summary, nil
-}
-
-// seal first drops the unused databases, which were there only in case the source needed them.
-func (o *Options) seal(staged *loader.Staged) (err error) {
-	store, opts := staged.Store, loader.ToolOptions(o.Log).Store
-	_, needed := loader.CountKeys(store)
-	opts.Databases = max(needed, int(settings.New().Values().Databases))
-	staged.Store = nil
-	if err = store.Close(); err == nil {
-		staged.Store, err = staged.Stage.Open(opts)
-	}
-	if err != nil {
-		return err
-	}
-	return staged.Seal()
 }
 
 // inspect reports whether the folder holds anything that must be kept.

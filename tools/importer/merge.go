@@ -61,7 +61,8 @@ func (o *Options) copy(ctx context.Context, from, to *kv.Store, overwrite bool) 
 		return err
 	}
 	defer snapshot.Close()
-	total, _ := loader.CountKeys(from)
+	total, databases := loader.CountKeys(from)
+	to.NeedDatabases(databases)
 	bar := progress.Start(o.Log, "merging", progress.Keys, total)
 	defer bar.Finish()
 	tx := to.NewReplayTx()
@@ -74,7 +75,7 @@ func (o *Options) copy(ctx context.Context, from, to *kv.Store, overwrite bool) 
 		tx.Declare(name)
 		return errors.Join(context.Cause(ctx), tx.Run(kv.Write, nil, func() error {
 			if target := tx.Key(name); overwrite || !target.Exists() {
-				return dataset.Copy(tx, key, target)
+				key.CopyTo(target)
 			}
 			return nil
 		}))

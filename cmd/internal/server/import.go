@@ -51,10 +51,12 @@ func findImport(folder *kv.Folder, conf *settings.Values, log *slog.Logger) (*fi
 }
 
 // begin has clients wait from now on. What it returns does the import, and reports
-// whether the dataset is loaded. A server that stops meanwhile is no error.
+// whether the dataset is loaded. A server that stops meanwhile is no error. Replication starts with
+// the dataset, so that the import never replaces what a primary has sent.
 func (j *firstImport) begin(engine *commands.Server, store *kv.Store) (run func() (bool, error)) {
 	if j.source == nil {
 		j.warnIfPassedOver(store)
+		engine.StartReplication()
 		return func() (bool, error) { return true, nil }
 	}
 	load := engine.BeginLoading(j.source.Size)
@@ -94,6 +96,7 @@ func (j *firstImport) run(ctx context.Context, engine *commands.Server, store *k
 	if err != nil {
 		return fmt.Errorf("%s: %w", j.source.Name, err)
 	}
+	engine.StartReplication()
 	load.Count(keys, staged.Lapsed)
 	load.End()
 	j.log.Info("imported Redis's data; its files are untouched, and are not read again",

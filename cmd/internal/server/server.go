@@ -97,7 +97,6 @@ func Run(ctx context.Context, config Config) error {
 		return &StoreError{"recover", conf.Dir, err}
 	}
 	runImport := first.begin(engine, store)
-	engine.StartReplication()
 	sweeper := expire.Start(store)
 	engine.Sweeper = sweeper
 	if engine.ClientCapacity = clientCapacity(); engine.ClientCapacity < conf.MaxClients {
