@@ -23,7 +23,7 @@ func ReadUsers(values *settings.Values) (acl.Roster, error) {
 	case len(values.ACL.Users) > 0:
 		return nil, values.ACL.Users[0].Errorf("cannot be used together with aclfile; keep the users in one place")
 	}
-	data, err := os.ReadFile(values.ACL.File)
+	data, err := os.ReadFile(values.Path(values.ACL.File))
 	if err != nil {
 		return nil, fmt.Errorf("cannot read aclfile: %w", err)
 	}
@@ -61,7 +61,8 @@ func aclLoad(s *Session, _ Args, out *Reply) error {
 }
 
 func aclSave(s *Session, _ Args, out *Reply) error {
-	path, a := s.settings.Values().ACL.File, &s.server.access
+	values, a := s.settings.Values(), &s.server.access
+	path := values.Path(values.ACL.File)
 	if path == "" {
 		return errNoACLFile
 	}

@@ -89,8 +89,9 @@ func shutdown(s *Session, args Args, _ *Reply) error {
 	return nil
 }
 
-func (s *Session) mayDebug() bool {
-	access := s.settings.Values().EnableDebugCommand
+func (s *Session) mayDebug() bool { return s.hasAccess(s.settings.Values().EnableDebugCommand) }
+
+func (s *Session) hasAccess(access settings.Access) bool {
 	return access == settings.AllClients || access == settings.LocalClients && s.isLocal()
 }
 

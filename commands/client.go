@@ -36,7 +36,7 @@ var _ = register(Spec{Name: "client", Arity: -2, Summary: "Inspect and manage co
 	{Name: "reply", Arity: 3, Flags: clientFlags, ACL: aclConnection, Usage: "(ON|OFF|SKIP)",
 		Summary: "Turn replies on or off, or drop the next one.", Session: clientReply},
 	{Name: "no-evict", Arity: 3, Flags: Admin | clientFlags, ACL: aclConnection, Usage: "(ON|OFF)",
-		Summary: "Mark the connection as one not to close to free memory.", Differences: "None is closed for that, marked or not.", Session: clientNoEvict},
+		Summary: "Mark the connection as one not to close to free memory.", Session: clientNoEvict},
 	{Name: "no-touch", Arity: 3, Flags: clientFlags, ACL: aclConnection, Usage: "(ON|OFF)",
 		Summary: "Keep the connection's commands from holding keys in memory for longer.", Session: clientNoTouch},
 	{Name: "tracking", Arity: -3, Flags: clientFlags, ACL: aclConnection,
@@ -224,13 +224,13 @@ func (s *Session) describe() string {
 	}
 	flags := strings.Join(shownLabels([]labelled{
 		{"O", p.monitoring}, {"S", s.feeding.Load()}, {"M", s.applier != nil}, {"P", s.subscribed.Load()}, {"x", p.queued >= 0}, {"b", s.isBlocked() || s.paused.Load()},
-		{"t", t.on}, {"R", t.brokenRedirect}, {"B", t.broadcast}, {"d", s.watchBroken.Load()}, {"e", p.noEvict}, {"T", p.noTouch},
+		{"t", t.on}, {"R", t.brokenRedirect}, {"B", t.broadcast}, {"d", s.watchBroken.Load()}, {"U", s.isOnUnixSocket()}, {"e", p.noEvict}, {"T", p.noTouch},
 	}), "")
 	return fmt.Sprintf("id=%d addr=%s laddr=%s name=%s age=%d idle=%d flags=%s db=%d sub=%d psub=%d ssub=%d multi=%d watch=%d "+
 		"multi-mem=%d omem=%d cmd=%s user=%s redir=%d resp=%d lib-name=%s lib-ver=%s tot-net-in=%d tot-net-out=%d tot-cmds=%d\n",
 		s.id, s.remoteAddr, s.localAddr, p.name, age/time.Second, (age-p.activeAfter)/time.Second, cmp.Or(flags, "N"), p.db,
 		p.topics[plainChannel], p.topics[channelPattern], p.topics[shardChannel], p.queued, p.watched,
-		p.queuedBytes, s.outbox.size(), last, user, t.shownRedirect(), p.protocol, p.libName, p.libVersion,
+		p.queuedBytes, s.outbox.size()+s.unsent.Load(), last, user, t.shownRedirect(), p.protocol, p.libName, p.libVersion,
 		p.inputBytes, p.outputBytes, p.commandsRun)
 }
 

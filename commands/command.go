@@ -26,20 +26,20 @@ var _ = register(Spec{Name: "command", Arity: -1, Flags: Loading | Stale, ACL: a
 
 const commandInfoDifferences = "There are no tips. Keys that a keyword or MSETEX's count introduces have a specification of type `unknown`."
 
-func topLevelCommands() []*command {
-	return slices.DeleteFunc(sortedCommands(), (*command).isSubcommand)
+func (n *Names) topLevelCommands() []*command {
+	return slices.DeleteFunc(sortedCommands(), func(c *command) bool { return c.isSubcommand() || n.isOff(c) })
 }
 
 // namedCommands returns the commands that COMMAND INFO or DOCS asks about,
 // with nil for an unknown name.
-func namedCommands(args Args) []*command {
+func (n *Names) namedCommands(args Args) []*command {
 	if len(args) <= 2 {
-		return topLevelCommands()
+		return n.topLevelCommands()
 	}
 	var named []*command
 	for _, fullName := range args[2:] {
 		name, subName, isSub := bytes.Cut(fullName, []byte{'|'})
-		c := findCommand(name)
+		c := n.find(name)
 		if c != nil && isSub {
 			c = c.findSubcommand(subName)
 		}
@@ -58,13 +58,13 @@ func bitNames[T Flags | Category](bits T, names []string) (set []string) {
 	return set
 }
 
-func commandCount(_ *Session, _ Args, out *Reply) error {
-	out.Int(int64(len(topLevelCommands())))
+func commandCount(s *Session, _ Args, out *Reply) error {
+	out.Int(int64(len(s.server.names.topLevelCommands())))
 	return nil
 }
 
-func commandInfo(_ *Session, args Args, out *Reply) error {
-	writeCommandInfos(out, namedCommands(args))
+func commandInfo(s *Session, args Args, out *Reply) error {
+	writeCommandInfos(out, s.server.names.namedCommands(args))
 	return nil
 }
 
@@ -150,7 +150,7 @@ func writeKeyRule(out *Reply, rule keyRule, flags []string) {
 	writeIntField(out, "limit", 0)
 }
 
-func commandList(_ *Session, args Args, out *Reply) error {
+func commandList(s *Session, args Args, out *Reply) error {
 	var wanted func(c *command) bool
 	switch filtered := len(args) == 5 && args.Is(2, "filterby"); {
 	case len(args) == 2:
@@ -165,7 +165,7 @@ func commandList(_ *Session, args Args, out *Reply) error {
 	default:
 		return errSyntax
 	}
-	list := slices.DeleteFunc(sortedCommands(), func(c *command) bool { return !wanted(c) })
+	list := slices.DeleteFunc(sortedCommands(), func(c *command) bool { return !wanted(c) || s.server.names.isOff(c) })
 	out.Array(len(list))
 	for _, c := range list {
 		out.BulkString(c.fullName)
@@ -173,9 +173,9 @@ func commandList(_ *Session, args Args, out *Reply) error {
 	return nil
 }
 
-func commandGetKeys(_ *Session, args Args, out *Reply) error {
+func commandGetKeys(s *Session, args Args, out *Reply) error {
 	withFlags, args := args.Is(1, "getkeysandflags"), args[2:]
-	c, err := resolveCommand(args)
+	c, err := s.resolve(args)
 	switch {
 	case err != nil:
 		return Error("ERR Invalid command specified")
@@ -204,8 +204,8 @@ func commandGetKeys(_ *Session, args Args, out *Reply) error {
 	return nil
 }
 
-func commandDocs(_ *Session, args Args, out *Reply) error {
-	writeCommandDocs(out, slices.DeleteFunc(namedCommands(args), func(c *command) bool { return c == nil }))
+func commandDocs(s *Session, args Args, out *Reply) error {
+	writeCommandDocs(out, slices.DeleteFunc(s.server.names.namedCommands(args), func(c *command) bool { return c == nil }))
 	return nil
 }
 

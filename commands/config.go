@@ -2,7 +2,9 @@ package commands
 
 import (
 	"bytes"
+	"errors"
 	"slices"
+	"strings"
 
 	"github.com/cairndb/cairn/commands/settings"
 	"github.com/cairndb/cairn/compat/glob"
@@ -13,28 +15,36 @@ const adminFlags = Admin | NoScript | Loading | Stale
 var _ = register(Spec{Name: "config", Arity: -2, Summary: "Read and change settings.", Subcommands: []Spec{
 	{Name: "get", Arity: -3, Flags: adminFlags, Usage: "<pattern> ...",
 		Summary:     "Return the settings whose names match.",
-		Differences: "Only [Cairn's settings](configuration.md) exist. `maxmemory` shows the budget in force, never 0.", Session: configGet},
+		Differences: "Some [settings](configuration.md) have no effect. A `maxmemory` of 0 shows as the budget in force.", Session: configGet},
 	{Name: "set", Arity: -4, Flags: adminFlags, Usage: "<name> <value> ...",
-		Summary: "Change settings, all or none.", Differences: "`bind`, `port` and `dir` cannot be changed.", Session: configSet},
+		Summary: "Change settings, all or none.", Differences: "`bind`, `port`, `tls-port` and `dir` cannot be changed.", Session: configSet},
+	{Name: "rewrite", Arity: 2, Flags: adminFlags,
+		Summary: "Save the settings in the file that the server started from.", Differences: "Only the lines whose values have changed are touched.", Session: configRewrite},
 	{Name: "resetstat", Arity: 2, Flags: adminFlags,
 		Summary: "Clear the counters that INFO shows.", Session: configResetStat},
 }})
 
 func configGet(s *Session, args Args, out *Reply) error {
 	var found []settings.Pair
-	for _, pair := range s.settings.All() {
-		name := []byte(pair.Name)
-		at := slices.IndexFunc(args[2:], func(pattern []byte) bool {
-			return isWord(pattern, pair.Name) || bytes.ContainsAny(pattern, "*?[") && glob.MatchFold(pattern, name)
-		})
-		if at < 0 {
+	shown, all := map[string]bool{}, s.settings.All()
+	show := func(pair settings.Pair) {
+		if name := strings.ToLower(pair.Name); !shown[name] {
+			found, shown[name] = append(found, pair), true
+		}
+	}
+	for _, pattern := range args[2:] {
+		if !bytes.ContainsAny(pattern, "*?[") {
+			// Redis repeats a plain name in the case in which it was asked for.
+			if value, ok := s.settings.Get(string(pattern)); ok {
+				show(settings.Pair{Name: string(pattern), Value: value})
+			}
 			continue
 		}
-		// Redis repeats a plain name in the case in which it was asked for.
-		if isWord(args[2+at], pair.Name) {
-			pair.Name = string(args[2+at])
+		for _, pair := range all {
+			if glob.MatchFold(pattern, []byte(pair.Name)) {
+				show(pair)
+			}
 		}
-		found = append(found, pair)
 	}
 	out.Map(len(found))
 	for _, pair := range found {
@@ -51,10 +61,32 @@ func configSet(s *Session, args Args, out *Reply) error {
 	for pair := range slices.Chunk(args[2:], 2) {
 		pairs = append(pairs, settings.Pair{Name: string(pair[0]), Value: string(pair[1])})
 	}
-	if err := s.settings.Set(pairs...); err != nil {
+	set := s.settings.Set
+	if s.hasAccess(s.settings.Values().Clients.EnableProtected) {
+		set = s.settings.SetProtected
+	}
+	if err := set(pairs...); err != nil {
 		return Error("ERR " + err.Error())
 	}
 	s.server.followRequirePass()
+	out.OK()
+	return nil
+}
+
+func configRewrite(s *Session, _ Args, out *Reply) error {
+	err := s.settings.Rewrite(func(values *settings.Values) {
+		for _, hook := range rewriteHooks {
+			hook(s.server, values)
+		}
+	})
+	switch {
+	case errors.Is(err, settings.ErrNoFile):
+		return Error("ERR The server is running without a config file")
+	case err != nil:
+		s.server.Log.Warn("CONFIG REWRITE failed", "error", err)
+		return Error("ERR Rewriting config file: " + err.Error())
+	}
+	s.server.Log.Info("saved the settings", "file", s.settings.Values().File)
 	out.OK()
 	return nil
 }

@@ -46,7 +46,7 @@ func (s *Session) Do(args Args) {
 // admit finds the command and checks that it may run, in Redis's order. It
 // returns the command with an error too, if there is such a command.
 func (s *Session) admit(args Args) (*command, error) {
-	c, err := resolveCommand(args)
+	c, err := s.resolve(args)
 	switch {
 	case err != nil:
 		return nil, err

@@ -7,8 +7,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-
-	"github.com/cairndb/cairn/commands/settings"
 )
 
 var rewriteDocs = flag.Bool("rewrite", false, "write the generated pages under docs")
@@ -80,7 +78,7 @@ the Differences column says. [Missing commands](#missing-commands) lists the res
 | Pipelines | They may be of any length. While a client leaves its socket full of unread replies, its later commands wait, on disk if need be. It is disconnected if they take half of the free space. Redis runs them and holds the replies in RAM. |
 | Big replies | They are sent while they are being read from disk. A read error midway closes the connection. |
 | Inline commands | A line may be 64 KB long, and may hold NUL bytes. |
-`, len(topLevelCommands()))
+`, len(new(Names).topLevelCommands()))
 
 	for _, heading := range groupHeadings {
 		page += "\n## " + heading[1] + "\n\n| Command | What it does | Differences |\n|---|---|---|\n"
@@ -108,58 +106,6 @@ the Differences column says. [Missing commands](#missing-commands) lists the res
 		}
 	}
 	return page
-}
-
-func configurationPage() string {
-	page := strings.ReplaceAll(`# Configuration
-
-Cairn takes settings as redis-server does: from a file, from the command line, which overrides the file, and from CONFIG SET.
-
-'''
-cairn serve --dir /var/lib/cairn --maxmemory 2gb
-cairn serve redis.conf --port 6380
-redis-cli CONFIG SET appendfsync always
-'''
-
-A file has one directive on each line, its name in any case. Lines that start with '#' are comments. A value with spaces goes in
-quotes, and double quotes allow escapes such as '\n' and '\x00'. 'include PATH' reads other files, and the path may hold wildcards.
-Sizes take the units 'k', 'm' and 'g' (powers of 1,000) or 'kb', 'mb' and 'gb' (powers of 1,024).
-
-A directive that is not on this page stops the server from starting, and the error names its file and line. What CONFIG SET
-changes lasts until the server stops. The log goes to standard error.
-
-## Settings
-
-| Name | Default | CONFIG SET | Meaning |
-|---|---|---|---|
-`, "'", "`")
-	var inert string
-	for _, s := range settings.Table() {
-		value, settable := "`"+s.Default+"`", "no"
-		if s.Default == "" {
-			value = "empty"
-		}
-		if s.Change == settings.Anytime {
-			settable = "yes"
-		}
-		switch {
-		case !s.Inert:
-			page += markdownRow("`"+s.Name+"`", value, settable, s.Doc)
-		case s.Alias == "":
-			inert += markdownRow("`"+s.Name+"`", "", value)
-		default:
-			inert += markdownRow("`"+s.Name+"`", "`"+s.Alias+"`", value)
-		}
-	}
-	return page + `
-## Accepted without effect
-
-These tune how Redis lays out values in memory. Cairn checks them, remembers them and reports them, so that tools which set
-them keep working. They change nothing.
-
-| Name | Older name | Default |
-|---|---|---|
-` + inert
 }
 
 func TestEveryCommandIsDocumented(t *testing.T) {

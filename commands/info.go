@@ -211,7 +211,7 @@ func infoStats(srv *Server, r *infoReport) {
 	r.number("expired_subkeys", store.ExpiredFields-srv.stats.fieldsExpiredEarlier.Load())
 	r.number("expired_keys", store.ExpiredKeys-srv.stats.keysExpiredEarlier.Load())
 	r.number("evicted_keys", store.EvictedKeys-srv.stats.keysEvictedEarlier.Load())
-	r.number("evicted_clients", 0)
+	r.number("evicted_clients", srv.stats.evictedClients.Load())
 	r.number("evicted_scripts", srv.scripting.cache.Stats().Evicted)
 	r.number("keyspace_hits", traffic.hits)
 	r.number("keyspace_misses", traffic.misses)

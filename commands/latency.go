@@ -110,7 +110,7 @@ func latencyDoctor(s *Session, _ Args, out *Reply) error {
 
 func latencyHistogram(s *Session, args Args, out *Reply) error {
 	var asked []*command
-	for _, c := range namedCommands(args) {
+	for _, c := range s.server.names.namedCommands(args) {
 		if c != nil {
 			asked = append(append(asked, c), c.subcommands...)
 		}

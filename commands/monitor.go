@@ -56,6 +56,8 @@ func (s *Session) showToMonitors(c *command, args Args) {
 	now, source := time.Now(), s.remoteAddr
 	if s.running != nil && s.running.fullName != "exec" {
 		source = "lua"
+	} else if s.isOnUnixSocket() {
+		source = "unix:" + strings.TrimSuffix(source, ":0")
 	}
 	line := fmt.Appendf(nil, "+%d.%06d [%d %s]", now.Unix(), now.Nanosecond()/1000, s.tx.DB(), source)
 	for _, arg := range redacted(c, args) {

@@ -47,9 +47,9 @@ func (s *Session) stow(message []byte) (wake bool) {
 		o.mu.Unlock()
 		return false
 	}
-	if o.exceeds(s.pushLimit(), o.bytes()+int64(len(message))) {
+	if s.pushLimit().Exceeded(o.bytes()+int64(len(message)), &o.overSoft) {
 		o.mu.Unlock()
-		s.dropSlowClient()
+		s.DropSlowClient()
 		return false
 	}
 	first := o.messages == nil
@@ -73,7 +73,8 @@ func (s *Session) pushLimit() *settings.OutputLimit {
 	return &limits.Normal
 }
 
-func (s *Session) dropSlowClient() {
+// DropSlowClient closes a connection that is past client-output-buffer-limit. Any goroutine may call it.
+func (s *Session) DropSlowClient() {
 	if !s.outbox.close() {
 		return
 	}
@@ -139,21 +140,6 @@ func (o *outbox) bytes() int64 {
 		return int64(o.unsent)
 	}
 	return int64(o.unsent + len(*o.messages))
-}
-
-// exceeds needs mu.
-func (o *outbox) exceeds(limit *settings.OutputLimit, size int64) bool {
-	switch {
-	case limit.HardBytes > 0 && size >= limit.HardBytes:
-		return true
-	case limit.SoftBytes == 0 || size < limit.SoftBytes:
-		o.overSoft = time.Time{}
-	case o.overSoft.IsZero():
-		o.overSoft = time.Now()
-	default:
-		return time.Since(o.overSoft).Seconds() > float64(limit.SoftSeconds)
-	}
-	return false
 }
 
 // close drops the messages and all later ones, and reports whether the outbox was open.

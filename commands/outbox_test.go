@@ -59,10 +59,10 @@ func TestMessagesCountAgainstTheLimitUntilTheyAreSent(t *testing.T) {
 func TestTheSoftLimitMustBePassedWithoutABreak(t *testing.T) {
 	limit := &settings.OutputLimit{SoftBytes: 100, SoftSeconds: 60}
 	o := &outbox{overSoft: time.Now().Add(-2 * time.Minute)}
-	if !o.exceeds(limit, 100) {
+	if !limit.Exceeded(100, &o.overSoft) {
 		t.Error("two minutes over the limit were allowed")
 	}
-	if o.exceeds(limit, 99) || o.exceeds(limit, 100) || o.exceeds(limit, 5000) {
+	if limit.Exceeded(99, &o.overSoft) || limit.Exceeded(100, &o.overSoft) || limit.Exceeded(5000, &o.overSoft) {
 		t.Error("the time did not start again")
 	}
 }

@@ -241,7 +241,7 @@ func escapeScript() {
 // admit finds the command and checks that a script may run it. It returns the
 // command with an error too, if there is such a command.
 func (h *scriptHost) admit(args Args) (*command, error) {
-	c, err := resolveCommand(args)
+	c, err := h.session.resolve(args)
 	switch {
 	case err != nil:
 		return nil, Error("ERR Unknown Redis command called from script")
@@ -276,7 +276,7 @@ func (h *scriptHost) admit(args Args) (*command, error) {
 }
 
 func (h *scriptHost) Permits(args [][]byte) (bool, error) {
-	c, err := resolveCommand(args)
+	c, err := h.session.resolve(args)
 	switch {
 	case err != nil:
 		return false, Error("ERR Invalid command passed to redis.acl_check_cmd()")

@@ -45,6 +45,7 @@ type Server struct {
 
 	store    *kv.Store
 	settings *settings.Registry
+	names    Names
 	stats    *serverStats
 	started  time.Time
 	runID    string
@@ -58,6 +59,7 @@ type Server struct {
 	pauses    pauses
 	monitors  monitors
 	slowlog   slowlog
+	crowd     crowd
 	spikes    latency.Monitor
 	sampler   sampler
 	primary   primary
@@ -87,6 +89,7 @@ func NewServer(store *kv.Store, registry *settings.Registry) *Server {
 		sessions: map[int64]*Session{}, shutdown: make(chan struct{}),
 	}
 	srv.blocking.ready = map[*keyQueue]struct{}{}
+	srv.crowd.left = make(chan struct{}, 1)
 	srv.scripting.init(srv)
 	srv.saving.init(srv)
 	srv.access.init(registry.Values().RequirePass)
@@ -159,6 +162,9 @@ func (srv *Server) newSession(link Link) *Session {
 	s.logOut()
 	s.profile.protocol = s.out.Protocol()
 	s.profile.queued = -1
+	if srv.names.moved != nil {
+		s.names = &srv.names
+	}
 	s.body = s.runHandler
 	if link == nil {
 		s.tx = srv.store.NewTx(nil)

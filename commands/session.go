@@ -5,6 +5,7 @@ import (
 	"net"
 	"net/netip"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -37,6 +38,7 @@ type Link interface {
 type Session struct {
 	server   *Server
 	settings *settings.Registry
+	names    *Names // nil if every command has its real name
 	tx       *kv.Tx
 	stats    *statShard
 
@@ -59,6 +61,9 @@ type Session struct {
 	replySent   bool    // part of that reply has gone to the client
 	muted       bool    // replies are dropped
 	holdsPushes bool    // out has messages from the outbox
+
+	inCrowd bool
+	unsent  atomic.Int64 // bytes of replies that the link has queued
 
 	outbox     outbox
 	resp3      atomic.Bool // the protocol, for those who push
@@ -140,6 +145,7 @@ func (s *Session) Close() {
 	}
 	s.closing = true
 	s.gone.Store(true)
+	s.leaveCrowd()
 	s.wakeListeners()
 	s.stopFeeding()
 	s.release()
@@ -167,6 +173,7 @@ func (s *Session) Take() []byte {
 func (s *Session) Flush() error {
 	s.wakeListeners()
 	if s.collectPushes(); s.out.Len() == 0 {
+		s.leaveCrowd()
 		s.publishProfile()
 		return nil
 	}
@@ -179,6 +186,8 @@ func (s *Session) flush() error {
 		return nil
 	}
 	defer s.pushesSent()
+	s.joinCrowd(s.out.Len())
+	defer s.leaveCrowd()
 	return s.link.Send(s.take())
 }
 
@@ -289,11 +298,13 @@ func (s *Session) echoBulk(arg []byte) error {
 	return err
 }
 
-// isLocal reports whether the client is in this process or on the loopback interface.
+// isLocal reports whether the client is in this process, on a Unix socket or on the loopback interface.
 func (s *Session) isLocal() bool {
 	addr, err := netip.ParseAddrPort(s.remoteAddr)
-	return s.link == nil || err == nil && addr.Addr().IsLoopback()
+	return s.link == nil || s.isOnUnixSocket() || err == nil && addr.Addr().IsLoopback()
 }
+
+func (s *Session) isOnUnixSocket() bool { return strings.HasPrefix(s.localAddr, "/") }
 
 // publishProfile comes before every wait: for the client, a key or the end of a pause.
 func (s *Session) publishProfile() {
@@ -330,6 +341,7 @@ func (s replySink) Backlog() int {
 	if s.waiter.served || s.nested() {
 		return 0
 	}
+	s.joinCrowd(s.out.Len())
 	return s.out.Len() - s.replyStart
 }
 
@@ -338,6 +350,7 @@ func (s replySink) Abort() { s.link.Close() }
 func (s replySink) Drain() error {
 	if s.muted {
 		s.out.Truncate(s.replyStart)
+		s.leaveCrowd()
 		// No write can fail here, so nothing else would end a very long reply.
 		if s.link.HungUp() {
 			return errHungUp
@@ -345,5 +358,7 @@ func (s replySink) Drain() error {
 		return nil
 	}
 	s.replySent = true
-	return s.flush()
+	err := s.flush()
+	s.AwaitTurn()
+	return err
 }

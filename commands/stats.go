@@ -33,7 +33,7 @@ type serverStats struct {
 	shards [statShards]statShard
 
 	connections, refusedConnections, oversizedRequests atomic.Int64
-	outputLimitCloses                                  atomic.Int64
+	outputLimitCloses, evictedClients                  atomic.Int64
 	keysExpiredEarlier, fieldsExpiredEarlier           atomic.Int64
 	keysEvictedEarlier                                 atomic.Int64
 
@@ -109,7 +109,7 @@ func (s *serverStats) reset(store kv.Stats) {
 			c.durations.Store(nil)
 		}
 	}
-	zeroCounters(&s.connections, &s.refusedConnections, &s.oversizedRequests, &s.outputLimitCloses)
+	zeroCounters(&s.connections, &s.refusedConnections, &s.oversizedRequests, &s.outputLimitCloses, &s.evictedClients)
 	s.keysEvictedEarlier.Store(store.EvictedKeys)
 	s.keysExpiredEarlier.Store(store.ExpiredKeys)
 	s.fieldsExpiredEarlier.Store(store.ExpiredFields)

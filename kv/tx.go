@@ -61,6 +61,7 @@ type Tx struct {
 	byHash   map[uint64]*ref
 	stripes  []int // locked, in order
 	views    []*view
+	draining drainState
 	now      int64
 	use      usage
 	locked   bool

@@ -4,6 +4,8 @@ import (
 	"slices"
 
 	"github.com/cockroachdb/pebble/v2"
+
+	"github.com/cairndb/cairn/codec"
 )
 
 // view is the store at one moment: a snapshot of Pebble, under copies of what had changed in memory.
@@ -90,9 +92,12 @@ func (v *view) trim() {
 	for _, o := range v.objects {
 		held += o.charged
 	}
-	if held <= v.trimAt+viewCacheBytes {
-		return
+	if held > v.trimAt+viewCacheBytes {
+		v.shed()
 	}
+}
+
+func (v *view) shed() {
 	for _, o := range v.objects {
 		o.sweep(&sweep{committed: v.committed, force: true})
 	}
@@ -118,7 +123,10 @@ func (tx *Tx) pause(effort int) {
 		}
 		tx.detach()
 	}
-	if err := tx.sink.Drain(); err != nil {
+	tx.draining = draining
+	err := tx.sink.Drain()
+	tx.draining = notDraining
+	if err != nil {
 		panic(unwind{err})
 	}
 }
@@ -151,3 +159,47 @@ func (tx *Tx) finish() {
 		tx.letGo()
 	}
 }
+
+// A Source is a value between two checkpoints. Views of the same one share most of what they cannot shed.
+type Source struct {
+	name      codec.ObjectName
+	committed uint32
+}
+
+// Views describes what a command's views keep in memory.
+type Views struct {
+	Open   bool
+	Bytes  int64
+	Shed   bool // only changes that the snapshots lack are left
+	Source Source
+}
+
+// Views may be called from Sink.Drain.
+func (tx *Tx) Views() Views {
+	views := Views{Open: len(tx.views) > 0, Shed: tx.draining == stripped}
+	for _, v := range tx.views {
+		for _, o := range v.objects {
+			views.Bytes += o.charged
+			views.Source = Source{o.name, v.committed}
+		}
+	}
+	return views
+}
+
+// Shed has the views forget all that they can read again. It does nothing outside a pause's Sink.Drain.
+func (tx *Tx) Shed() {
+	if tx.draining == draining {
+		tx.draining = stripped
+		for _, v := range tx.views {
+			v.shed()
+		}
+	}
+}
+
+type drainState uint8
+
+const (
+	notDraining drainState = iota
+	draining
+	stripped
+)

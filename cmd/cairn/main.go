@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"os/signal"
 	"strings"
@@ -16,7 +17,12 @@ import (
 	"github.com/cairndb/cairn/commands"
 )
 
+// inheritedUmask is the one that the process started with.
+var inheritedUmask fs.FileMode
+
 func main() {
+	// Every file is for its owner only, also those that Pebble creates.
+	inheritedUmask = fs.FileMode(syscall.Umask(0o077))
 	ctx, restoreSignals := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, restoreSignals) // A second signal ends the process at once, which loses nothing.
 	os.Exit(run(ctx, os.Args, os.Stdout, os.Stderr))
@@ -31,10 +37,11 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 		Description: `Examples:
   cairn serve
   cairn serve --dir /var/lib/cairn --maxmemory 2gb
+  cairn /etc/redis/redis.conf --port 6380
   cairn import --dir /var/lib/cairn dump.rdb
   cairn export --from 127.0.0.1:6379 dump.rdb
   cairn serve --help`,
-		Commands:  []*cli.Command{serveCommand(), importCommand(), exportCommand(), repairCommand()},
+		Commands:  []*cli.Command{serveCommand(), importCommand(), exportCommand(), repairCommand(), completionCommand()},
 		Writer:    stdout,
 		ErrWriter: stderr,
 		Action: func(c *cli.Context) error {
@@ -46,7 +53,7 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 		OnUsageError:   func(_ *cli.Context, err error, _ bool) error { return &cliError{err, usageFix} },
 		ExitErrHandler: func(*cli.Context, error) {},
 	}
-	err := app.RunContext(ctx, flagsFirst(app.Commands, args))
+	err := app.RunContext(ctx, flagsFirst(app.Commands, implyServe(app, args)))
 	if err == nil {
 		return 0
 	}

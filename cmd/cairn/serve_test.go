@@ -19,7 +19,7 @@ import (
 
 func TestCommandLine(t *testing.T) {
 	t.Chdir(t.TempDir())
-	if err := os.WriteFile("redis.conf", []byte("port 1\nprot 2\nmaxmemory 1\n"), 0o600); err != nil {
+	if err := os.WriteFile("redis.conf", []byte("port 1\nprot 2\nmaxmemory x\n"), 0o600); err != nil {
 		t.Fatal(err)
 	}
 	for _, c := range []struct {
@@ -34,10 +34,14 @@ func TestCommandLine(t *testing.T) {
 		{"help serve", 0, "--maxmemory"},
 		{"serve --port 1 --help", 0, "--maxmemory"},
 		{"sevre", 1, "cairn: unknown command \"sevre\"\n  fix: start a server with"},
-		{"--port 1", 1, "fix: start a server with"},
+		{"--port 0", 1, "cairn: there is nothing to listen on\n  fix: give a port"},
+		{"-p 1", 1, "fix: start a server with"},
+		{"missing.conf --port 1", 1, "cairn: open missing.conf: no such file"},
+		{"completion bash", 0, " --maxmemory "},
+		{"completion csh", 1, "fix: pass bash, zsh or fish"},
 		{"serve missing.conf", 1, "cairn: open missing.conf: no such file"},
 		{"serve redis.conf", 1, "cairn: redis.conf:2: \"prot\": this version of Cairn has no such setting\ncairn: redis.conf:3: "},
-		{"serve --port 70000", 1, `cairn: command line: "port": cannot be "70000": argument must be between 1 and 65535`},
+		{"serve --port 70000", 1, `cairn: command line: "port": cannot be "70000": argument must be between 0 and 65535`},
 	} {
 		var stdout, stderr strings.Builder
 		status := run(context.Background(), strings.Fields("cairn "+c.args), &stdout, &stderr)

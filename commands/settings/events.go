@@ -67,3 +67,13 @@ func formatEvents(events Events) string {
 	}
 	return string(letters)
 }
+
+func keyspaceEvents() accessor {
+	value := typed(func(v *Values) *Events { return &v.NotifyKeyspaceEvents }, formatEvents, parseEvents)
+	value.lines = func(v *Values) [][]string {
+		letters := formatEvents(v.NotifyKeyspaceEvents)
+		shown, _ := parseEvents(letters)
+		return [][]string{{letters + formatEvents(v.NotifyKeyspaceEvents&^shown)}}
+	}
+	return value
+}

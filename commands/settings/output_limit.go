@@ -4,13 +4,30 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/cairndb/cairn/compat/conf"
 	"github.com/cairndb/cairn/compat/num"
 )
 
-// OutputLimit bounds the messages that wait for a client. Zero bytes means no bound.
+// OutputLimit bounds the bytes that wait for a client. Zero bytes means no bound.
 type OutputLimit struct{ HardBytes, SoftBytes, SoftSeconds int64 }
+
+// Exceeded reports whether a client for which so many bytes wait must be closed. It keeps
+// in overSoft since when that client has been past the soft limit.
+func (l *OutputLimit) Exceeded(bytes int64, overSoft *time.Time) bool {
+	switch {
+	case l.HardBytes > 0 && bytes >= l.HardBytes:
+		return true
+	case l.SoftBytes == 0 || bytes < l.SoftBytes:
+		*overSoft = time.Time{}
+	case overSoft.IsZero():
+		*overSoft = time.Now()
+	default:
+		return time.Since(*overSoft).Seconds() > float64(l.SoftSeconds)
+	}
+	return false
+}
 
 // OutputLimits has a limit for each class of client.
 type OutputLimits struct{ Normal, Replica, PubSub OutputLimit }
@@ -23,6 +40,13 @@ var outputLimits = accessor{
 		return "normal " + format(all.Normal) + " slave " + format(all.Replica) + " pubsub " + format(all.PubSub)
 	},
 	set: func(v *Values, text string) error { return v.OutputLimits.set(strings.Fields(text)) },
+	lines: func(v *Values) [][]string {
+		line := func(class string, l OutputLimit) []string {
+			return []string{class, conf.FormatBytes(l.HardBytes), conf.FormatBytes(l.SoftBytes), decimal(l.SoftSeconds)}
+		}
+		all := v.OutputLimits
+		return [][]string{line("normal", all.Normal), line("replica", all.Replica), line("pubsub", all.PubSub)}
+	},
 }
 
 // Redis words its refusals as sentences.

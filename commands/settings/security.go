@@ -19,7 +19,12 @@ var _ = add("Users",
 	Setting{
 		Name: "user", Change: FileOnly, Secret: true,
 		value: accessor{
-			addDirective: func(v *Values, d conf.Directive) { v.ACL.Users = append(slices.Clip(v.ACL.Users), d) },
+			addDirective: func(v *Values, d conf.Directive) {
+				// CONFIG REWRITE cannot edit an included file, so it overrides that file's users.
+				v.ACL.Users = append(slices.DeleteFunc(v.ACL.Users, func(old conf.Directive) bool {
+					return old.Included && !d.Included && len(old.Args) > 0 && len(d.Args) > 0 && old.Args[0] == d.Args[0]
+				}), d)
+			},
 			lines: func(v *Values) (lines [][]string) {
 				for _, d := range v.ACL.Users {
 					lines = append(lines, d.Args)

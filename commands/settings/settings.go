@@ -12,7 +12,6 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/cairndb/cairn/compat/conf"
 	"github.com/cairndb/cairn/compat/hll"
 	"github.com/cairndb/cairn/kv"
 )
@@ -22,6 +21,8 @@ type Values struct {
 	File string // the redis.conf that was read, if any
 	// given has the settings that the file or the command line named.
 	given map[*Setting]bool
+	// Ignored has those of them that have no effect.
+	Ignored []string
 
 	Persistence
 	Visibility
@@ -30,7 +31,7 @@ type Values struct {
 	Bind                   []string
 	Port                   int64
 	Databases              int64
-	MaxMemory              int64 // never 0: that is replaced by the default budget
+	MaxMemory              int64 // the budget in force
 	AppendFsync            kv.SyncPolicy
 	RequirePass            string
 	ProtectedMode          bool
@@ -54,7 +55,14 @@ type Values struct {
 	Replica Replica
 	Primary Primary
 
-	inert [inertCount]int64
+	Clients Clients
+	Process Process
+	TLS     TLS
+
+	// MaxMemoryAsked is maxmemory as it was given.
+	MaxMemoryAsked int64
+
+	inert map[string]string
 }
 
 // Access says which clients may use a protected command.
@@ -73,6 +81,8 @@ type Registry struct {
 
 	setMu    sync.Mutex
 	watchers []Watcher
+
+	rewriteMu sync.Mutex
 }
 
 // A Watcher puts into effect what Set has just changed. If it fails, Set restores
@@ -102,7 +112,7 @@ func (r *Registry) Update(edit func(*Values)) {
 func New() *Registry {
 	values := new(Values)
 	for _, s := range table {
-		if s.Change == FileOnly {
+		if s.Change == FileOnly || s.Inert {
 			continue
 		}
 		if err := s.value.set(values, s.Default); err != nil {
@@ -125,56 +135,6 @@ func (r *Registry) Unlimited() *Registry {
 	return unlimited
 }
 
-// Load returns the settings that redis-server's arguments give: an optional
-// file, then "--name value" pairs. Its error lists every bad directive.
-func Load(args ...string) (*Registry, error) {
-	directives, file, err := conf.Load(args)
-	if err != nil {
-		return nil, err
-	}
-	r := New()
-	values := r.Values()
-	values.File = file
-	var problems []error
-	seen := map[*Setting]bool{}
-	values.given = seen
-	for _, d := range directives {
-		if err := apply(values, d, seen); err != nil {
-			problems = append(problems, d.Errorf("%w", err))
-		}
-	}
-	if problems != nil {
-		return nil, errors.Join(problems...)
-	}
-	return r, nil
-}
-
-func apply(values *Values, d conf.Directive, seen map[*Setting]bool) error {
-	s := find(d.Name)
-	first := !seen[s]
-	seen[s] = true
-	switch {
-	case s == nil:
-		return errors.New("this version of Cairn has no such setting")
-	case s.value.addDirective != nil:
-		s.value.addDirective(values, d)
-		return nil
-	case s.value.addLine != nil:
-		return s.value.addLine(values, d.Args, first)
-	case len(d.Args) > 1 && slices.ContainsFunc(d.Args[1:], func(arg string) bool { return strings.HasPrefix(arg, "#") }):
-		return errors.New("a comment must be on a line of its own")
-	case len(d.Args) != 1 && !s.list:
-		return fmt.Errorf("takes one value, but has %d", len(d.Args))
-	}
-	text := strings.Join(d.Args, " ")
-	if err := s.value.set(values, text); err != nil && s.Secret {
-		return err
-	} else if err != nil {
-		return fmt.Errorf("cannot be %q: %w", text, err)
-	}
-	return nil
-}
-
 // Values returns the current settings, which the caller must not change.
 func (r *Registry) Values() *Values { return r.current.Load() }
 
@@ -184,12 +144,21 @@ func (v *Values) Given(name string) bool { return v.given[find(name)] }
 // Pair is a setting's name and its value as text.
 type Pair struct{ Name, Value string }
 
-// All returns every setting, once under each of its names.
+// Get returns the value of the setting with this name in any case.
+func (r *Registry) Get(name string) (value string, ok bool) {
+	s := find(strings.ToLower(name))
+	if s == nil || s.Change == FileOnly {
+		return "", false
+	}
+	return s.value.get(r.Values()), true
+}
+
+// All returns every setting that patterns can match, once under each of its names.
 func (r *Registry) All() []Pair {
 	values := r.Values()
 	var pairs []Pair
 	for _, s := range table {
-		if s.Change == FileOnly {
+		if s.Change == FileOnly || s.hidden {
 			continue
 		}
 		text := s.value.get(values)
@@ -203,15 +172,22 @@ func (r *Registry) All() []Pair {
 
 // Set changes several settings of a running server, or none of them. The
 // error's text is CONFIG SET's in Redis.
-func (r *Registry) Set(pairs ...Pair) error {
+func (r *Registry) Set(pairs ...Pair) error { return r.set(pairs, false) }
+
+// SetProtected is Set for a client that may change the protected settings too.
+func (r *Registry) SetProtected(pairs ...Pair) error { return r.set(pairs, true) }
+
+func (r *Registry) set(pairs []Pair, protected bool) error {
 	seen := map[string]bool{}
 	for _, pair := range pairs {
 		name := strings.ToLower(pair.Name)
 		switch s := find(name); {
 		case s == nil || s.Change == FileOnly:
 			return &SetError{Name: pair.Name}
-		case s.Change == Protected:
+		case s.Change == Protected && !protected:
 			return &SetError{pair.Name, "can't set protected config"}
+		case name == "dir" && absolute(pair.Value) != absolute(r.Values().Dir):
+			return &SetError{pair.Name, "the store cannot move while the server runs"}
 		case s.Change == AtStart && (!s.repeatable || pair.Value != s.value.get(r.Values())):
 			return &SetError{pair.Name, "can't set immutable config"}
 		case seen[name]:
@@ -245,6 +221,11 @@ func (r *Registry) publish(pairs []Pair) (before, after *Values, _ error) {
 			name := strings.ToLower(pair.Name)
 			if err := find(name).value.set(&values, pair.Value); err != nil {
 				return nil, nil, &SetError{name, err.Error()}
+			}
+		}
+		if at := slices.IndexFunc(pairs, isTLS); at >= 0 {
+			if err := values.loadTLS(); err != nil {
+				return nil, nil, &SetError{strings.ToLower(pairs[at].Name), "Unable to update TLS configuration. " + err.Error()}
 			}
 		}
 		if r.current.CompareAndSwap(old, &values) {

@@ -1,6 +1,8 @@
 package settings
 
 import (
+	"errors"
+	"fmt"
 	"os"
 	"slices"
 	"strings"
@@ -33,15 +35,16 @@ func TestCommandLineOverridesFile(t *testing.T) {
 }
 
 func TestEveryBadDirectiveIsNamed(t *testing.T) {
-	_, err := load(t, "prot 1\nport 1 # why\nport\nport x\nmaxmemory 1mb\nappendonly off\nsave 60\ndir \"\"", "--databases", "0")
+	_, err := load(t, "prot 1\nport 1 # why\nport\nport x\nloadmodule m.so\ncluster-enabled yes\nhz often\ndir \"\"\nport=1", "--databases", "0")
 	want := `redis.conf:1: "prot": this version of Cairn has no such setting
 redis.conf:2: "port": a comment must be on a line of its own
 redis.conf:3: "port": takes one value, but has 0
 redis.conf:4: "port": cannot be "x": argument couldn't be parsed into an integer
-redis.conf:5: "maxmemory": cannot be "1mb": argument must be at least 32mb, or 0 for the default
-redis.conf:6: "appendonly": cannot be "off": argument must be 'yes' or 'no'
-redis.conf:7: "save": takes pairs of seconds and changes, as in "save 3600 1 300 100", or "" for none
+redis.conf:5: "loadmodule": Cairn cannot load modules, and their commands and data types would be missing
+redis.conf:6: "cluster-enabled": cannot be "yes": Cairn is not a cluster node, and would take keys of every slot
+redis.conf:7: "hz": cannot be "often": argument couldn't be parsed into an integer
 redis.conf:8: "dir": cannot be "": argument must be a path
+redis.conf:9: "port": must be followed by a plain space, and then its value
 command line: "databases": cannot be "0": argument must be between 1 and 65536 inclusive`
 	if err == nil || err.Error() != want {
 		t.Errorf("got:\n%v\nwant:\n%s", err, want)
@@ -76,5 +79,67 @@ func TestWhatIsShownCanBeGivenBack(t *testing.T) {
 	}
 	if !slices.Equal(r.All(), shown) {
 		t.Errorf("got %v\nwant %v", r.All(), shown)
+	}
+}
+
+func TestErrorsShowNoPassword(t *testing.T) {
+	for _, line := range []string{
+		"requirepass hunter2 more", "requirepass \"hunter2", "requirepass=hunter2", "requirepass\u00a0hunter2", "requirepas hunter2", "requirepass\nhunter2",
+		"user u on\n>hunter2 ~*", "masterauth hunter2 # why", "port 1 requirepass hunter2", "replicaof 127.0.0.1 1 masterauth hunter2", "loadmodule m hunter2",
+	} {
+		if _, err := load(t, line); err == nil || strings.Contains(err.Error(), "hunter2") || !strings.HasPrefix(err.Error(), "redis.conf:") {
+			t.Errorf("%q: %v", line, err)
+		}
+	}
+}
+
+func TestIgnoredDirectivesAreListedOnce(t *testing.T) {
+	r, err := load(t, "hz 1\nport 1\nHZ 2\nslave-lazy-flush YES\nprimaryauth x")
+	check(t, err)
+	before := r.Values()
+	check(t, r.Set(Pair{"hz", "3"}, Pair{"activedefrag", "no"}))
+	flush, _ := r.Get("Replica-Lazy-Flush")
+	if got := fmt.Sprint(before.Ignored, r.Values().NewlyIgnored(before), flush, before.Replica.Password); got != "[hz slave-lazy-flush] [activedefrag]yesx" {
+		t.Errorf("got %s", got)
+	}
+}
+
+func TestInertDefaultsAreValid(t *testing.T) {
+	values := New().Values()
+	for _, s := range table {
+		if s.Inert && (s.value.set(values, s.Default) != nil || s.value.get(values) != s.Default) {
+			t.Errorf("%s cannot be %q", s.Name, s.Default)
+		}
+	}
+}
+
+func TestLowBudgetIsRaised(t *testing.T) {
+	r, err := load(t, "maxmemory 2mb")
+	check(t, err)
+	if shown, _ := r.Get("maxmemory"); shown != "2097152" || r.Values().MaxMemory != kv.MinMemoryBytes {
+		t.Errorf("it shows %s, and is %d", shown, r.Values().MaxMemory)
+	}
+}
+
+func TestProtectedSettings(t *testing.T) {
+	r := New()
+	if err := r.Set(Pair{"dbfilename", "a.rdb"}); !strings.HasSuffix(fmt.Sprint(err), "can't set protected config") {
+		t.Errorf("without leave: %v", err)
+	}
+	check(t, r.SetProtected(Pair{"dbfilename", "a.rdb"}, Pair{"dir", "data"}))
+	if err := r.SetProtected(Pair{"dir", "other"}); !strings.Contains(fmt.Sprint(err), "cannot move") {
+		t.Errorf("another dir: %v", err)
+	}
+}
+
+func TestFailedWatcherRestoresTheValues(t *testing.T) {
+	r := New()
+	var seen []int64
+	r.Watch(func(_, after *Values) error {
+		seen = append(seen, after.MaxClients)
+		return errors.New("no")
+	})
+	if err := r.Set(Pair{"maxclients", "5"}); err == nil || r.Values().MaxClients != 10000 || !slices.Equal(seen, []int64{5, 10000}) {
+		t.Errorf("error %v, and the watcher saw %v", err, seen)
 	}
 }

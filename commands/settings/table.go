@@ -1,6 +1,7 @@
 package settings
 
 import (
+	"cmp"
 	"math"
 	"slices"
 	"strings"
@@ -18,7 +19,8 @@ type Setting struct {
 	Doc         string
 	Section     string // its heading in the reference page
 
-	list bool // takes several values on a line, which its accessor gets joined by spaces
+	hidden bool // CONFIG GET shows it only when it is asked for by name
+	list   bool // takes several values on a line, which its accessor gets joined by spaces
 	// repeatable lets CONFIG SET give an AtStart setting its present value, for tools that set back all that they have read.
 	repeatable bool
 	value      accessor
@@ -31,14 +33,26 @@ type Change uint8
 const (
 	Anytime   Change = iota // by CONFIG SET too
 	AtStart                 // by the file or the command line
-	Protected               // as AtStart, because a client could do harm with it
+	Protected               // by CONFIG SET only under enable-protected-configs
 	FileOnly                // by the file or the command line; CONFIG GET and CONFIG SET do not know it
 )
 
 // Table describes every setting.
 func Table() []Setting { return slices.Clone(table) }
 
+// Names returns every name of the setting, its own first.
+func (s *Setting) Names() []string {
+	names := strings.Fields(s.Name + " " + s.Alias)
+	for other, name := range otherNames {
+		if name == s.Name {
+			names = append(names, other)
+		}
+	}
+	return names
+}
+
 func find(name string) *Setting {
+	name = cmp.Or(otherNames[name], name)
 	for i := range table {
 		if s := &table[i]; name == s.Name || name != "" && name == s.Alias {
 			return s
@@ -67,23 +81,23 @@ func add(section string, settings ...Setting) struct{} {
 	return struct{}{}
 }
 
-var _, _ = add("General", effective...), add("", inert...)
+var _ = add("General", general...)
 
-var effective = []Setting{
+var general = []Setting{
 	{
 		Name: "dir", Default: "./data", Change: Protected,
 		value: path(func(v *Values) *string { return &v.Dir }),
-		Doc:   "The folder that holds the data. It is created if it is missing. One server at a time can use it.",
+		Doc:   "The folder that holds the data. It is created if it is missing. One server at a time can use it, and it cannot change while that runs.",
 	},
 	{
 		Name: "bind", Default: "* -::*", Change: AtStart, list: true, repeatable: true,
 		value: addresses(func(v *Values) *[]string { return &v.Bind }),
-		Doc:   "The addresses to listen on. `*` is every IPv4 address and `::*` every IPv6 one. One that starts with `-` is skipped if the machine lacks it.",
+		Doc:   "The addresses to listen on. `*` is every IPv4 address and `::*` every IPv6 one. One that starts with `-` is skipped if the machine lacks it. Empty means none.",
 	},
 	{
 		Name: "port", Default: "6379", Change: AtStart, repeatable: true,
-		value: integer(1, math.MaxUint16, func(v *Values) *int64 { return &v.Port }),
-		Doc:   "The TCP port.",
+		value: integer(0, math.MaxUint16, func(v *Values) *int64 { return &v.Port }),
+		Doc:   "The TCP port, or 0 for none.",
 	},
 	{
 		Name: "databases", Default: "16", Change: AtStart,
@@ -92,8 +106,8 @@ var effective = []Setting{
 	},
 	{
 		Name: "maxmemory", Default: "0",
-		value: memoryBudget(func(v *Values) *int64 { return &v.MaxMemory }),
-		Doc: "The RAM budget of the whole process, at least 32mb. Unlike in Redis it never deletes data or refuses a write: what does not fit is read from disk. " +
+		value: memoryBudget,
+		Doc: "The RAM budget of the whole process. Less than 32mb counts as that, with a warning. Unlike in Redis it never deletes data or refuses a write: what does not fit is read from disk. " +
 			"0 means a quarter of the machine's or container's memory, which leaves the rest to the page cache.",
 	},
 	{
@@ -131,12 +145,12 @@ var effective = []Setting{
 	{
 		Name: "client-output-buffer-limit", Default: "normal 0 0 0 replica 256mb 64mb 60 pubsub 32mb 8mb 60", list: true,
 		value: outputLimits,
-		Doc: "For each class of client, how many bytes of published messages and invalidations may wait for it: a hard limit, and a soft one with the seconds for which it may be passed. " +
-			"A client past either is disconnected. While `normal` has no limit, that of `pubsub` applies. Replies do not count: a client that does not read them is made to wait.",
+		Doc: "For each class of client, how many bytes may [wait for it](#client-buffers): a hard limit, and a soft one with the seconds for which it may be passed. " +
+			"A client past either is disconnected. While `normal` has no limit, its replies wait instead, and that of `pubsub` applies to its invalidations.",
 	},
 	{
 		Name:  "notify-keyspace-events",
-		value: typed(func(v *Values) *Events { return &v.NotifyKeyspaceEvents }, formatEvents, parseEvents),
+		value: keyspaceEvents(),
 		Doc:   "Which [keyspace events](events.md#keyspace-notifications) are published, and on which channels, in Redis's letters. `KEA` gives the usual ones. Empty means none.",
 	},
 	{
@@ -176,14 +190,8 @@ var effective = []Setting{
 	},
 	{
 		Name: "enable-debug-command", Default: "no", Change: AtStart,
-		value: choice(func(v *Values) *Access { return &v.EnableDebugCommand },
-			[]option[Access]{{"no", NoClients}, {"yes", AllClients}, {"local", LocalClients}}),
-		Doc: "Who may use DEBUG: `no`, `yes`, or `local` for clients on the loopback interface.",
-	},
-	{
-		Name: "daemonize", Default: "no", Change: AtStart,
-		value: only("no", "Cairn stays in the foreground, so daemonize must be no; run it under a service manager"),
-		Doc:   "Only `no`: Cairn stays in the foreground.",
+		value: choice(func(v *Values) *Access { return &v.EnableDebugCommand }, accessOptions),
+		Doc:   "Who may use DEBUG: `no`, `yes`, or `local` for clients on this machine.",
 	},
 }
 
@@ -195,20 +203,3 @@ const (
 	MaxIDMPDuration = 86400
 	MaxIDMPSize     = 10000
 )
-
-const inertCount = 9
-
-// inert settings tune how Redis lays values out in memory. Tools set them and read them back.
-var inert = []Setting{
-	{Name: "hash-max-listpack-entries", Alias: "hash-max-ziplist-entries", Default: "512", Inert: true, value: integer(0, math.MaxInt64, inertSlot(0))},
-	{Name: "hash-max-listpack-value", Alias: "hash-max-ziplist-value", Default: "64", Inert: true, value: size(0, inertSlot(1))},
-	{Name: "list-max-listpack-size", Alias: "list-max-ziplist-size", Default: "-2", Inert: true, value: integer(math.MinInt32, math.MaxInt32, inertSlot(2))},
-	{Name: "list-compress-depth", Default: "0", Inert: true, value: integer(0, math.MaxInt32, inertSlot(3))},
-	{Name: "set-max-intset-entries", Default: "512", Inert: true, value: integer(0, math.MaxInt64, inertSlot(4))},
-	{Name: "set-max-listpack-entries", Default: "128", Inert: true, value: integer(0, math.MaxInt64, inertSlot(5))},
-	{Name: "set-max-listpack-value", Default: "64", Inert: true, value: integer(0, math.MaxInt64, inertSlot(6))},
-	{Name: "zset-max-listpack-entries", Alias: "zset-max-ziplist-entries", Default: "128", Inert: true, value: integer(0, math.MaxInt64, inertSlot(7))},
-	{Name: "zset-max-listpack-value", Alias: "zset-max-ziplist-value", Default: "64", Inert: true, value: size(0, inertSlot(8))},
-}
-
-func inertSlot(i int) func(*Values) *int64 { return func(v *Values) *int64 { return &v.inert[i] } }

@@ -1,6 +1,7 @@
 package settings
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -56,13 +57,14 @@ func text(field func(*Values) *string) accessor {
 	return typed(field, verbatim, func(s string) (string, error) { return s, nil })
 }
 
-func path(field func(*Values) *string) accessor {
-	absolute := func(s string) string {
-		if abs, err := filepath.Abs(s); err == nil {
-			return abs
-		}
-		return s
+func absolute(path string) string {
+	if abs, err := filepath.Abs(path); err == nil {
+		return abs
 	}
+	return path
+}
+
+func path(field func(*Values) *string) accessor {
 	return typed(field, absolute, func(s string) (string, error) {
 		if s == "" {
 			return "", errors.New("argument must be a path")
@@ -74,8 +76,8 @@ func path(field func(*Values) *string) accessor {
 func addresses(field func(*Values) *[]string) accessor {
 	return typed(field, func(list []string) string { return strings.Join(list, " ") }, func(s string) ([]string, error) {
 		list := strings.Fields(s)
-		if len(list) == 0 {
-			return nil, errors.New("at least one address is needed")
+		if slices.ContainsFunc(list, func(word string) bool { return strings.Contains(word, ",") }) {
+			return nil, errors.New("addresses are separated by spaces, not commas")
 		}
 		return list, nil
 	})
@@ -110,19 +112,21 @@ func checkRange(n, least, most int64) error {
 	return nil
 }
 
-func memoryBudget(field func(*Values) *int64) accessor {
-	return typed(field, decimal, func(s string) (int64, error) {
-		switch n, ok := conf.ParseBytes(s); {
-		case !ok:
-			return 0, errNotSize
-		case n == 0:
-			return max(SystemMemory()/4, 2*kv.MinMemoryBytes), nil
-		case n < kv.MinMemoryBytes:
-			return 0, fmt.Errorf("argument must be at least %dmb, or 0 for the default", kv.MinMemoryBytes>>20)
-		default:
-			return n, nil
+// memoryBudget shows what was asked for, as tools expect, but for 0, which says nothing of the budget.
+var memoryBudget = accessor{
+	get: func(v *Values) string { return decimal(cmp.Or(v.MaxMemoryAsked, v.MaxMemory)) },
+	set: func(v *Values, s string) error {
+		n, ok := conf.ParseBytes(s)
+		if !ok {
+			return errNotSize
 		}
-	})
+		v.MaxMemoryAsked, v.MaxMemory = n, max(n, kv.MinMemoryBytes)
+		if n == 0 {
+			v.MaxMemory = max(SystemMemory()/4, 2*kv.MinMemoryBytes)
+		}
+		return nil
+	},
+	lines: func(v *Values) [][]string { return [][]string{{conf.FormatBytes(v.MaxMemoryAsked)}} },
 }
 
 // SystemMemory returns the bytes of RAM in the machine, or the container's limit if that is less.

@@ -6,9 +6,11 @@ package conf
 import (
 	"errors"
 	"fmt"
+	"io"
 	"math"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -19,8 +21,13 @@ import (
 type Directive struct {
 	Name   string // in lower case
 	Args   []string
-	Origin string // "redis.conf:12" or "command line"
+	Origin string // "redis.conf:12", or CommandLine
+	// Included says that an "include" led to it.
+	Included bool
 }
+
+// CommandLine is the Origin of an option.
+const CommandLine = "command line"
 
 // Errorf returns an error that says where the directive is and what is wrong with it.
 func (d Directive) Errorf(format string, args ...any) error {
@@ -44,7 +51,7 @@ func Parse(name string, data []byte) ([]Directive, error) {
 			return nil, fmt.Errorf("%s: %w", origin, err)
 		}
 		if len(fields) > 0 {
-			directives = append(directives, Directive{strings.ToLower(fields[0]), fields[1:], origin})
+			directives = append(directives, Directive{Name: strings.ToLower(fields[0]), Args: fields[1:], Origin: origin})
 		}
 	}
 	return directives, nil
@@ -59,29 +66,40 @@ func splitLine(line string) ([]string, error) {
 	return fields, err
 }
 
-// Load reads redis-server's arguments: a file if the first one names it, and
-// then directives, which come later in the result so that they win. Each
-// "include" is replaced by the files that it names.
-func Load(args []string) (directives []Directive, file string, err error) {
+// Load reads redis-server's arguments: a file if the first one names it, then
+// stdin if the first or last one is "-", and then directives, which come later in
+// the result so that they win. Each "include" is replaced by the files that it names.
+func Load(args []string, stdin io.Reader) (directives []Directive, file string, err error) {
 	if len(args) > 0 && !strings.HasPrefix(args[0], "-") {
 		file, args = args[0], args[1:]
 		if directives, err = readFile(file); err != nil {
 			return nil, "", err
 		}
 	}
+	if at := slices.Index(args, "-"); stdin != nil && at >= 0 && (at == 0 || at == len(args)-1) {
+		args = slices.Concat(args[:at], args[at+1:])
+		piped, err := read("standard input", stdin)
+		if err != nil {
+			return nil, "", err
+		}
+		directives = append(directives, piped...)
+	}
 	options, err := ParseArgs(args)
 	if err != nil {
 		return nil, "", err
 	}
-	directives, err = expandIncludes(append(directives, options...), 0)
-	return directives, file, err
+	var all expansion
+	if err := all.add(append(directives, options...), 0); err != nil {
+		return nil, "", err
+	}
+	return all.directives, file, nil
 }
 
 // ParseArgs reads "--name value..." groups. As in Redis, "--name value" may be
 // one argument, and what follows a bare name is its value even if it starts
-// with dashes. "--name=value" works too.
+// with dashes, except after "--save". "--name=value" works too.
 func ParseArgs(args []string) ([]Directive, error) {
-	const origin = "command line"
+	const origin = CommandLine
 	var directives []Directive
 	awaitsValue := false
 	for _, arg := range args {
@@ -104,58 +122,90 @@ func ParseArgs(args []string) ([]Directive, error) {
 				}
 			}
 		}
-		d.Name, awaitsValue = strings.ToLower(d.Name), len(d.Args) == 0
+		d.Name, awaitsValue = strings.ToLower(d.Name), len(d.Args) == 0 && !strings.EqualFold(d.Name, "save")
 		directives = append(directives, d)
 	}
 	return directives, nil
 }
 
 func readFile(path string) ([]Directive, error) {
-	data, err := os.ReadFile(path)
+	file, err := os.Open(path)
 	if err != nil {
 		return nil, err
 	}
-	return Parse(path, data)
+	defer func() { _ = file.Close() }() // It was only read.
+	return read(path, file)
+}
+
+// maxFileBytes spares the memory when a data file is named by mistake.
+const maxFileBytes = 64 << 20
+
+func read(name string, from io.Reader) ([]Directive, error) {
+	data, err := io.ReadAll(io.LimitReader(from, maxFileBytes+1))
+	if err != nil {
+		return nil, err
+	}
+	if len(data) > maxFileBytes {
+		return nil, fmt.Errorf("%s: over %d MB is too long for a file of settings", name, maxFileBytes>>20)
+	}
+	return Parse(name, data)
 }
 
 // maxIncludeDepth ends a cycle of includes.
 const maxIncludeDepth = 16
 
-func expandIncludes(directives []Directive, depth int) ([]Directive, error) {
-	var expanded []Directive
+// expansion collects directives with their includes replaced.
+type expansion struct {
+	directives []Directive
+	// Redis enters "dir" as soon as it reads it, so later relative paths start there.
+	dir string
+}
+
+func (e *expansion) add(directives []Directive, depth int) error {
 	for _, d := range directives {
+		if d.Name == "dir" && len(d.Args) == 1 {
+			e.dir = d.Args[0]
+		}
 		if d.Name != "include" {
-			expanded = append(expanded, d)
+			d.Included = depth > 0
+			e.directives = append(e.directives, d)
 			continue
 		}
-		paths, err := includedPaths(d, depth)
+		paths, err := e.includedPaths(d, depth)
 		if err != nil {
-			return nil, d.Errorf("%w", err)
+			return d.Errorf("%w", err)
 		}
 		for _, path := range paths {
 			included, err := readFile(path)
 			if err != nil {
-				return nil, d.Errorf("%w", err)
+				return d.Errorf("%w", err)
 			}
-			if included, err = expandIncludes(included, depth+1); err != nil {
-				return nil, err
+			if err := e.add(included, depth+1); err != nil {
+				return err
 			}
-			expanded = append(expanded, included...)
 		}
 	}
-	return expanded, nil
+	return nil
 }
 
-func includedPaths(d Directive, depth int) ([]string, error) {
+func (e *expansion) includedPaths(d Directive, depth int) ([]string, error) {
 	switch {
 	case len(d.Args) != 1:
 		return nil, errors.New("takes one path")
 	case depth == maxIncludeDepth:
 		return nil, fmt.Errorf("nested more than %d deep; does a file include itself?", maxIncludeDepth)
-	case strings.ContainsAny(d.Args[0], "*?["):
-		return filepath.Glob(d.Args[0])
 	}
-	return d.Args, nil
+	path := d.Args[0]
+	if !filepath.IsAbs(path) {
+		path = filepath.Join(e.dir, path)
+	}
+	if !strings.ContainsAny(d.Args[0], "*?[") {
+		return []string{path}, nil
+	}
+	// As in a shell, a wildcard skips hidden files, such as an editor's.
+	isHidden := func(path string) bool { return strings.HasPrefix(filepath.Base(path), ".") }
+	matches, err := filepath.Glob(path)
+	return slices.DeleteFunc(matches, func(match string) bool { return isHidden(match) && !isHidden(path) }), err
 }
 
 var unitBytes = map[string]int64{

@@ -66,7 +66,7 @@ func TestLoad(t *testing.T) {
 		"lost.conf": `lost.conf:2: "include": open none.conf: no such file or directory`,
 		"none.conf": "open none.conf: no such file or directory",
 	} {
-		directives, _, err := Load([]string{file, "--a", "4"})
+		directives, _, err := Load([]string{file, "--a", "4"}, nil)
 		if got := describe(directives, err); got != want {
 			t.Errorf("%s:\n got %s\nwant %s", file, got, want)
 		}

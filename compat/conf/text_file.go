@@ -2,9 +2,11 @@ package conf
 
 import (
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 
 	"github.com/google/renameio/v2"
 	"golang.org/x/text/encoding/unicode"
@@ -29,7 +31,15 @@ func Lines(name string, data []byte) ([]string, error) {
 }
 
 // WriteFile replaces a file, or the one that a link points to, in one durable step. Only its owner can read the new one.
-func WriteFile(path string, data []byte) error {
+func WriteFile(path string, data []byte) error { return writeFile(path, data, nil) }
+
+// ReplaceFile is WriteFile, but keeps the old file's mode, and its owner and group as far as this user may.
+func ReplaceFile(path string, data []byte) error {
+	old, _ := os.Stat(path) // Without one there is nothing to keep.
+	return writeFile(path, data, old)
+}
+
+func writeFile(path string, data []byte, like fs.FileInfo) error {
 	if target, err := filepath.EvalSymlinks(path); err == nil {
 		path = target
 	}
@@ -43,6 +53,15 @@ func WriteFile(path string, data []byte) error {
 		return err
 	}
 	defer func() { _ = file.Cleanup() }() // It has work only after a failure, which is returned.
+	if like != nil {
+		mode, owner := like.Mode().Perm(), like.Sys().(*syscall.Stat_t)
+		if file.Chown(int(owner.Uid), int(owner.Gid)) != nil && file.Chown(-1, int(owner.Gid)) != nil {
+			mode &^= 0o070 // They were meant for another group.
+		}
+		if err := file.Chmod(mode); err != nil {
+			return err
+		}
+	}
 	if _, err := file.Write(data); err != nil {
 		return err
 	}

@@ -20,6 +20,10 @@ const (
 	maxGuestBulkBytes = 16 << 10
 
 	bufferBytes = 32 << 10
+	// smallBufferBytes is enough for a client that sends one short command at a time.
+	smallBufferBytes = 4 << 10
+	// roomyReads is for how many reads a client gets a full buffer, after one that was big.
+	roomyReads = 16
 	// minReadBytes is the least room worth a read; with less, Space makes more.
 	minReadBytes = 4 << 10
 	// growthFactor bounds a buffer by the bytes that have really arrived.
@@ -47,7 +51,10 @@ type Limits struct {
 	Guest        bool  // the client has yet to authenticate
 }
 
-var buffers = sync.Pool{New: func() any { return new([bufferBytes]byte) }}
+var (
+	buffers      = sync.Pool{New: func() any { return new([bufferBytes]byte) }}
+	smallBuffers = sync.Pool{New: func() any { return new([smallBufferBytes]byte) }}
+)
 
 // Parser cuts a byte stream into commands. Read into Space, report the count
 // with Fill, then call Next until it returns no command.
@@ -60,6 +67,7 @@ type Parser struct {
 	buf      []byte // buf[pos:] has arrived and is not yet parsed
 	pos      int
 	searched int // bytes from pos that are known to hold no line end
+	roomy    int // reads left until a small buffer will do
 
 	args      [][]byte // the current command so far
 	local     int      // args[local:] point into buf, the others into earlier buffers
@@ -76,8 +84,12 @@ func (p *Parser) Space() []byte {
 	room := cap(p.buf) - len(p.buf)
 	switch unparsed := len(p.buf) - p.pos; {
 	case p.missing == 0 && unparsed == 0:
-		if cap(p.buf) != bufferBytes {
+		switch size := cap(p.buf); {
+		case size == bufferBytes:
+		case p.roomy > 0:
 			p.buf = buffers.Get().(*[bufferBytes]byte)[:]
+		case size != smallBufferBytes:
+			p.buf = smallBuffers.Get().(*[smallBufferBytes]byte)[:]
 		}
 		p.buf, p.pos = p.buf[:0], 0
 	case room < minReadBytes && (p.bulkBytes == 0 || room < p.bulkBytes-unparsed):
@@ -87,7 +99,14 @@ func (p *Parser) Space() []byte {
 }
 
 // Fill reports that n bytes were read into the last Space.
-func (p *Parser) Fill(n int) { p.buf = p.buf[:len(p.buf)+n] }
+func (p *Parser) Fill(n int) {
+	p.buf = p.buf[:len(p.buf)+n]
+	if len(p.buf) > smallBufferBytes/2 {
+		p.roomy = roomyReads
+	} else if p.roomy > 0 {
+		p.roomy--
+	}
+}
 
 // Release gives up the Parser's buffer, unless it holds part of a command. It
 // invalidates the last command.
@@ -95,8 +114,11 @@ func (p *Parser) Release() {
 	if p.missing > 0 || p.pos < len(p.buf) {
 		return
 	}
-	if cap(p.buf) == bufferBytes {
+	switch cap(p.buf) {
+	case bufferBytes:
 		buffers.Put((*[bufferBytes]byte)(p.buf[:bufferBytes]))
+	case smallBufferBytes:
+		smallBuffers.Put((*[smallBufferBytes]byte)(p.buf[:smallBufferBytes]))
 	}
 	p.forget()
 	p.buf, p.pos = nil, 0
@@ -130,7 +152,7 @@ func (p *Parser) makeRoom() {
 		for size > growthFactor*max(bufferBytes, len(unparsed)+minReadBytes) {
 			size = (size + growthFactor - 1) / growthFactor
 		}
-	} else if p.bulkBytes > 0 {
+	} else if p.bulkBytes > 0 && cap(p.buf) > smallBufferBytes {
 		size = 2 * bufferBytes
 	}
 	p.buf, p.pos, p.local = append(make([]byte, 0, size), unparsed...), 0, len(p.args)

@@ -23,10 +23,6 @@ import (
 )
 
 const (
-	// A failed accept, as when the process is out of files, is retried after a pause that doubles.
-	minAcceptPause = 5 * time.Millisecond
-	maxAcceptPause = time.Second
-
 	// scriptPoll is how often a stopping server looks whether a script is holding it up.
 	scriptPoll = 50 * time.Millisecond
 
@@ -37,10 +33,15 @@ const (
 // Config is what Run needs.
 type Config struct {
 	Settings  *settings.Registry
-	Listeners []net.Listener // of TCP; Run closes them
+	Listeners []net.Listener // of TCP or Unix sockets; Run closes them
 	Log       *slog.Logger
 	// OwnsProcess lets the store set the Go runtime's memory limit.
 	OwnsProcess bool
+	// Service, if there is one, is told when clients can connect, and when a stop begins.
+	Service interface {
+		Ready()
+		Stopping()
+	}
 }
 
 type server struct {
@@ -48,6 +49,12 @@ type server struct {
 	log     *slog.Logger
 	dir     string
 	running sync.WaitGroup // accept loops and connections
+
+	settings *settings.Registry
+	ledger   *ledger
+	spools   *spoolPlace
+	refusals handshakeFailures
+	refusing chan struct{} // has a token for each TLS client that is being turned away
 
 	mu       sync.Mutex
 	conns    map[*conn]struct{}
@@ -62,8 +69,9 @@ func Run(ctx context.Context, config Config) error {
 	conf, log := config.Settings.Values(), config.Log
 	log.Info("starting", "version", commands.Version, "dir", conf.Dir, "maxmemory", fmt.Sprintf("%dmb", conf.MaxMemory>>20))
 
-	users, err := commands.ReadUsers(conf)
-	if err != nil {
+	users, usersErr := commands.ReadUsers(conf)
+	names, err := commands.ReadNames(conf)
+	if err = errors.Join(usersErr, err); err != nil {
 		return err
 	}
 	endpoints, err := metrics.Listen(conf.MetricsAddr, conf.PprofAddr)
@@ -92,6 +100,7 @@ func Run(ctx context.Context, config Config) error {
 	engine := commands.NewServer(store, config.Settings)
 	engine.Log = log
 	engine.SetUsers(users)
+	engine.SetNames(names)
 	if err := engine.Recover(); err != nil {
 		store.Abandon() // A checkpoint now would mark the rest of the journal as applied.
 		return &StoreError{"recover", conf.Dir, err}
@@ -104,11 +113,7 @@ func Run(ctx context.Context, config Config) error {
 	}
 
 	s := &server{engine: engine, log: log, dir: conf.Dir, conns: map[*conn]struct{}{}}
-	var addrs []string
-	for _, listener := range config.Listeners {
-		addrs = append(addrs, listener.Addr().String())
-		s.running.Go(func() { s.accept(listener) })
-	}
+	addrs := s.listen(config)
 	s.running.Go(engine.Sample)
 	endpoints.Watch(engine)
 	defer context.AfterFunc(ctx, engine.Shutdown)()
@@ -163,60 +168,6 @@ func clientCapacity() int64 {
 	return max(files-reservedFiles, files/2)
 }
 
-func (s *server) accept(listener net.Listener) {
-	pause := minAcceptPause
-	for {
-		socket, err := listener.Accept()
-		if err == nil {
-			pause = minAcceptPause
-			s.start(socket.(*net.TCPConn))
-			continue
-		}
-		if errors.Is(err, net.ErrClosed) {
-			return
-		}
-		s.log.Warn("cannot accept a connection", "error", err, "retry_in", pause)
-		select {
-		case <-time.After(pause):
-			pause = min(2*pause, maxAcceptPause)
-		case <-s.engine.ShuttingDown():
-			return
-		}
-	}
-}
-
-func (s *server) start(socket *net.TCPConn) {
-	c, err := newConn(socket, s.dir, s.log)
-	if err == nil {
-		c.session, err = s.engine.Connect(c)
-	}
-	if err != nil {
-		if refusal, ok := errors.AsType[commands.Error](err); ok {
-			_, _ = socket.Write([]byte("-" + refusal + "\r\n")) // A new socket has room, and it closes either way.
-		}
-		_ = socket.Close()
-		return
-	}
-
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.conns[c] = struct{}{}
-	if s.stopping {
-		c.stop()
-	}
-	s.running.Go(func() {
-		c.serve()
-		select {
-		case <-s.engine.ShuttingDown():
-		default:
-			s.mu.Lock()
-			delete(s.conns, c)
-			s.mu.Unlock()
-			_ = socket.Close()
-		}
-	})
-}
-
 // stopConns lets each connection finish the commands in hand, and waits for them all.
 // It gives up, and returns false, if a script runs too long.
 func (s *server) stopConns() bool {
@@ -244,6 +195,6 @@ func (s *server) stopConns() bool {
 
 func (s *server) closeConns() {
 	for c := range s.conns {
-		_ = c.socket.Close()
+		c.hangUp()
 	}
 }

@@ -3,6 +3,7 @@ package server
 import (
 	"bytes"
 	"context"
+	"crypto/tls"
 	"errors"
 	"io"
 	"log/slog"
@@ -26,6 +27,7 @@ type testServer struct {
 	*testing.T
 	addr string
 	stop func()
+	tls  *tls.Config // for its clients, if it is not nil
 }
 
 func listenLocally(t *testing.T) net.Listener {
@@ -62,7 +64,7 @@ func serveOn(t *testing.T, listener net.Listener, args ...string) testServer {
 		}
 	})
 	t.Cleanup(stop)
-	return testServer{t, listener.Addr().String(), stop}
+	return testServer{t, listener.Addr().String(), stop, nil}
 }
 
 func (s testServer) check(err error) {
@@ -78,6 +80,7 @@ func (s testServer) connect() *resptest.Client {
 	s.check(err)
 	s.Cleanup(func() { _ = client.Close() })
 	s.check(client.Conn.SetDeadline(time.Now().Add(hangTimeout)))
+	s.secure(client)
 	return client
 }
 
@@ -163,9 +166,11 @@ func TestLimitsLiftWithAuth(t *testing.T) {
 	t.Error("the server kept taking a stranger's pipeline")
 }
 
-func TestPipelineWrittenBeforeAnyRead(t *testing.T) {
+func TestPipelineWrittenBeforeAnyRead(t *testing.T) { onEachTransport(t, "", writeAllThenRead) }
+
+func writeAllThenRead(s testServer) {
 	const count = 100_000
-	s := serve(t)
+	t := s.T
 	client, padding := s.connect(), strings.Repeat("x", 600)
 	long := strings.Repeat("0123456789", 1<<20)
 	s.do(client, "SET", "long", long)
@@ -179,7 +184,7 @@ func TestPipelineWrittenBeforeAnyRead(t *testing.T) {
 			request = request[:0]
 		}
 	}
-	s.check(client.Conn.(*net.TCPConn).CloseWrite())
+	s.check(client.Conn.(interface{ CloseWrite() error }).CloseWrite())
 	if grown := liveHeapBytes() - before; grown > 24<<20 {
 		t.Errorf("the heap grew by %d bytes", grown)
 	}
