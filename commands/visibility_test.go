@@ -89,3 +89,13 @@ func TestSubexpiryCountsHashes(t *testing.T) {
 		c.expect("INFO keyspace", ".*,subexpiry="+step[1]+"\r\n")
 	}
 }
+
+func TestStorageSectionCountsHitsAndMisses(t *testing.T) {
+	c := newCoreClient(t, newCoreServer(t, "--enable-debug-command", "yes"), nil)
+	c.expect("SET k v", "OK")
+	c.expect("DEBUG EVICT", "OK")
+	for range 3 {
+		c.expect("GET k", "v")
+	}
+	c.expect("INFO storage", `.*hot_hits:3\r\nhot_misses:1\r\nhot_hit_rate:0.7500\r\ndirty_bytes:0\r.*checkpoints:[1-9].*disk_bytes:[1-9].*disk_full:0\r.*`)
+}

@@ -58,6 +58,7 @@ var fromInfo = []struct {
 	{"compaction_debt_bytes", "compaction_debt_bytes", gauge, "Bytes that compaction has yet to rewrite."},
 	{"disk_bytes", "table_bytes", gauge, "The size of the tables on disk."},
 	{"disk_reads", "disk_reads_total", counter, "Reads of a row or a run that was not in the hot tier."},
+	{"disk_dead_bytes", "disk_dead_bytes", gauge, "The part of the tables that awaits compaction."},
 	{"disk_used_bytes", "disk_used_bytes", gauge, "What counts against maxdisk."},
 	{"disk_limit_bytes", "disk_limit_bytes", gauge, "The maxdisk in force, or 0."},
 	{"disk_free_bytes", "disk_free_bytes", gauge, "Free space on the file system."},
