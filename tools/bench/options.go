@@ -43,6 +43,7 @@ Examples:
   bench --suites big,memory,scale
   bench --workloads leaderboard --servers cairn --rounds 1 --duration 30s --verbose
   bench --suites memory --maxmemory 64mb --data 200mb
+  bench --suites soak --duration 30m
   bench --workloads mixed --data 5gb
 
 Suites and their workloads:
@@ -57,7 +58,7 @@ func parseOptions(args []string, help io.Writer) (options, error) {
 	flags.Var(&o.servers, "servers", "any of `cairn,redis,kvrocks` (default: all; bullmq and transfer: cairn,redis; memory: cairn,kvrocks; scale: cairn)")
 	flags.Var(&o.steps, "steps", "what the transfer suite measures after the import, any of `export,backup,sync` (default: all)")
 	flags.IntVar(&o.rounds, "rounds", 0, "runs on each server (default 3; memory: 1; scale and transfer always have 1)")
-	flags.DurationVar(&o.duration, "duration", time.Second, "length of one run of the hot suite")
+	flags.DurationVar(&o.duration, "duration", time.Second, "length of one run of the hot suite, or of the soak")
 	flags.IntVar(&o.connections, "connections", 50, "client connections")
 	flags.IntVar(&o.pipeline, "pipeline", 16, "commands in flight on each connection")
 	flags.Var(&o.budget, "maxmemory", "memory budget, a `size` (default: hot and bullmq 512mb, big, memory and transfer 256mb, scale 64mb)")
