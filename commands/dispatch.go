@@ -181,10 +181,13 @@ func (s *Session) handle() (err error) {
 		}
 	}
 	s.handling(c, args)
-	if c.Run != nil {
+	switch {
+	case c.Run != nil:
 		err = c.Run(s.tx, args, s.reply)
-	} else {
+	case c.RunWith != nil:
 		err = c.RunWith(s.settings.Values(), s.tx, args, s.reply)
+	default:
+		err = c.RunIn(s, args, s.reply)
 	}
 	s.handled(c, args, err)
 	return err

@@ -24,6 +24,10 @@ var (
 			Summary: "Remove a library.", Session: functionDelete},
 		{Name: "flush", Arity: -2, Flags: Write | NoScript, ACL: aclScripting, Usage: "[ASYNC|SYNC]",
 			Summary: "Remove every library.", Session: functionFlush},
+		{Name: "dump", Arity: 2, Flags: NoScript, ACL: aclScripting,
+			Summary: "Serialize every library for FUNCTION RESTORE.", Session: functionDump},
+		{Name: "restore", Arity: -3, Flags: Write | DenyOOM | NoScript, ACL: aclScripting, Usage: "<payload> [FLUSH|APPEND|REPLACE]",
+			Summary: "Add the libraries that FUNCTION DUMP gave, all or none.", Session: functionRestore},
 		{Name: "list", Arity: -2, Flags: NoScript, ACL: aclScripting, Usage: "[LIBRARYNAME <pattern>] [WITHCODE]",
 			Summary: "Describe the libraries and their functions.", Session: functionList},
 		{Name: "stats", Arity: 2, Flags: NoScript | AllowBusy, ACL: aclScripting,
@@ -35,6 +39,13 @@ var (
 
 // loadTimeout is how long a library's code may take to register its functions, as in Redis.
 const loadTimeout = 500 * time.Millisecond
+
+func (s *Session) libraryTimeout() time.Duration {
+	if s.tx.Replaying() {
+		return 0 // It finished in time once, and a slow start must not lose it.
+	}
+	return loadTimeout
+}
 
 func fcall(s *Session, args Args, out *Reply) error {
 	keys, rest, err := splitKeys(args)
@@ -101,13 +112,9 @@ func functionLoad(s *Session, args Args, out *Reply) error {
 			return Error(fmt.Sprintf("ERR Unknown option given: %s", wholeExcerpt(args[i])))
 		}
 	}
-	timeout := loadTimeout
-	if s.tx.Replaying() {
-		timeout = 0 // It finished in time once, and a slow start must not lose it.
-	}
 	return s.changeLibraries(func(sc *scripting) error {
 		replace := last > 2
-		library, err := sc.libraries.Load(args[last], replace, timeout)
+		library, err := sc.libraries.Load(args[last], replace, s.libraryTimeout())
 		if err != nil {
 			return err
 		}

@@ -234,6 +234,7 @@ func infoStats(srv *Server, r *infoReport) {
 	r.number("pubsubshard_channels", srv.broker.countTopics(shardChannel))
 	r.number("latest_fork_usec", 0)
 	r.number("total_forks", 0)
+	r.number("migrate_cached_sockets", int64(srv.migrations.Idle()))
 	trackedKeys, trackedItems, trackedPrefixes := srv.tracking.totals()
 	r.number("tracking_total_keys", trackedKeys)
 	r.number("tracking_total_items", trackedItems)

@@ -30,6 +30,12 @@ func keyCount(i int) KeySpec { return KeySpec{{first: i, counted: true}} }
 // keyFunc names the keys whose positions find appends. Only the arity has been checked by then.
 func keyFunc(find func(args Args, positions []int) []int) KeySpec { return KeySpec{{find: find}} }
 
+// reportedAt gives a keyFunc the position that COMMAND reports as its usual one.
+func (k KeySpec) reportedAt(i int) KeySpec {
+	k[0].first = i
+	return k
+}
+
 // keys combines several specs.
 func keys(specs ...KeySpec) KeySpec { return slices.Concat(specs...) }
 
@@ -66,6 +72,8 @@ func (k KeySpec) appendPositions(positions []int, args Args) []int {
 func (k KeySpec) fixedRange() (first, last, step int, movable bool) {
 	for _, rule := range k {
 		switch {
+		case rule.find != nil && rule.first != 0:
+			first, last, step, movable = rule.first, rule.first, 1, true
 		case rule.find != nil || rule.counted:
 			movable = true
 		case first == 0:

@@ -29,7 +29,8 @@ const (
 var eventRules = map[string]func(name string) eventRule{
 	"flushdb flushall swapdb xack xnack xcfgset xidmprecord": fixed(eventRule{}),
 
-	"del unlink getdel delex":           edits(genericEvents, ""),
+	"restore restore-asking":            onChange(reportRestore),
+	"del unlink getdel delex migrate":   edits(genericEvents, ""),
 	"expire pexpire expireat pexpireat": onChange(reportDeadline),
 	"persist":                           edits(genericEvents, "*"),
 	"getex":                             onChange(reportDeadline),
@@ -89,12 +90,12 @@ var eventRules = map[string]func(name string) eventRule{
 var keysRead = map[string]func(args Args, at int) bool{
 	"object|encoding object|refcount object|freq object|idletime memory|usage": nil,
 
-	"getset getdel getex pfmerge xack xackdel": readsEveryKey,
-	"copy sort georadius georadiusbymember":    func(_ Args, at int) bool { return at == 1 },
-	"bitop":                                    func(_ Args, at int) bool { return at != 2 },
-	"set":                                      func(args Args, _ int) bool { return len(args) > 3 && parsedSetOptions(args).get },
-	"delex":                                    func(args Args, _ int) bool { return len(args) > 2 },
-	"bitfield":                                 func(args Args, _ int) bool { return !bitfieldWrites(args) },
+	"getset getdel getex migrate pfmerge xack xackdel": readsEveryKey,
+	"copy sort georadius georadiusbymember":            func(_ Args, at int) bool { return at == 1 },
+	"bitop":                                            func(_ Args, at int) bool { return at != 2 },
+	"set":                                              func(args Args, _ int) bool { return len(args) > 3 && parsedSetOptions(args).get },
+	"delex":                                            func(args Args, _ int) bool { return len(args) > 2 },
+	"bitfield":                                         func(args Args, _ int) bool { return !bitfieldWrites(args) },
 
 	"sunionstore sinterstore sdiffstore zunionstore zinterstore zdiffstore zrangestore geosearchstore": func(_ Args, at int) bool { return at != 1 },
 }
@@ -216,6 +217,14 @@ func reportMove(r *report) {
 }
 
 func reportCopy(r *report, c kv.Change) { r.sayTransfer(c, c, "", "copy_to") }
+
+func reportRestore(r *report, c kv.Change) {
+	if c.After == kv.KindNone {
+		r.sayIfDeleted(c)
+	} else {
+		r.sayTransfer(c, c, "", "restore")
+	}
+}
 
 // sayTransfer reports a value that went to another key, which counts as new even if it existed.
 func (r *report) sayTransfer(from, to kv.Change, fromEvent, toEvent string) {

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/cairndb/cairn/commands/latency"
+	"github.com/cairndb/cairn/commands/migration"
 	"github.com/cairndb/cairn/commands/script"
 	"github.com/cairndb/cairn/commands/settings"
 	"github.com/cairndb/cairn/kv"
@@ -67,6 +68,8 @@ type Server struct {
 	load      atomic.Pointer[Load]
 	saving    saving
 	access    access
+
+	migrations migration.Sender
 
 	sessionsMu sync.Mutex
 	sessions   map[int64]*Session

@@ -17,7 +17,7 @@ import (
 // that replaces what it wrote.
 type Reply = resp.Writer
 
-// Spec describes a command. It has one of Run, RunWith, Session and
+// Spec describes a command. It has one of Run, RunWith, RunIn, Session and
 // Subcommands; a Session handler beside Subcommands serves the bare name.
 type Spec struct {
 	Name  string // in lower case; a subcommand gives only its own word
@@ -41,6 +41,8 @@ type Spec struct {
 	Run func(tx *kv.Tx, args Args, out *Reply) error
 	// RunWith is Run for a handler that depends on a setting.
 	RunWith func(conf *settings.Values, tx *kv.Tx, args Args, out *Reply) error
+	// RunIn is Run for a handler that needs the session or the server.
+	RunIn func(s *Session, args Args, out *Reply) error
 	// Session handles a command about the connection or the server, outside any transaction.
 	Session func(s *Session, args Args, out *Reply) error
 	// Subcommands are chosen by the second argument. HELP is added to them.
@@ -63,6 +65,7 @@ const (
 	Stale                             // allowed on a replica that is out of date
 	SkipMonitor                       // hidden from MONITOR
 	SkipSlowlog                       // hidden from the slow log
+	asking                            // allowed on a slot that is being imported
 	Fast                              // takes constant or logarithmic time
 	NoAuth                            // allowed before AUTH
 	NoMandatoryKeys                   // may be called with no key
@@ -80,7 +83,7 @@ const (
 
 var flagNames = []string{
 	"write", "readonly", "denyoom", "admin", "pubsub", "noscript", "blocking", "loading", "stale", "skip_monitor",
-	"skip_slowlog", "fast", "no_auth", "no_mandatory_keys", "no_async_loading", "no_multi", "movablekeys", "allow_busy",
+	"skip_slowlog", "asking", "fast", "no_auth", "no_mandatory_keys", "no_async_loading", "no_multi", "movablekeys", "allow_busy",
 }
 
 // Category is a set of Redis's ACL categories.

@@ -38,7 +38,7 @@ var judges = map[string]judge{
 
 	"XPENDING": timeless, "XREADGROUP": timeless, "XINFO": timeless,
 
-	"OBJECT": shaped, "MEMORY": shaped,
+	"OBJECT": shaped, "MEMORY": shaped, "DUMP": dumped,
 }
 
 // ready prepares Cairn for a command, and reports whether to send it at all.
@@ -382,4 +382,19 @@ func clocked(unitMs int64, absolute bool) judge {
 			return differ(got, r[0])
 		}, args)
 	}
+}
+
+// dumped has Redis restore Cairn's payload, if there is one, under another name and delete it again.
+func dumped(d *duel, args []string, got reply) {
+	if got.IsNull() {
+		exact(d, args, got)
+		return
+	}
+	const spare = "restored by the judge"
+	d.expect(args, func(r []reply) error {
+		if r[0].IsNull() || r[1].Text != "OK" || r[2].Text != r[3].Text {
+			return fmt.Errorf("Redis restores it with %s as a %s, in place of a %s", r[1], r[2], r[3]) //nolint:staticcheck // It starts with a name.
+		}
+		return nil
+	}, args, []string{"RESTORE", spare, "0", got.Text}, []string{"TYPE", spare}, []string{"TYPE", args[1]}, []string{"DEL", spare})
 }

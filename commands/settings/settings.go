@@ -59,6 +59,8 @@ type Values struct {
 	Process Process
 	TLS     TLS
 
+	sanitizePayloads string // only reported
+
 	// MaxMemoryAsked is maxmemory as it was given.
 	MaxMemoryAsked int64
 
