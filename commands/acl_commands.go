@@ -186,7 +186,7 @@ func aclLog(s *Session, args Args, out *Reply) (err error) {
 
 func aclDryRun(s *Session, args Args, out *Reply) error {
 	user, call := s.server.access.users.Find(string(args[2])), args[3:]
-	c, err := resolveCommand(call)
+	c, err := s.resolve(call)
 	switch {
 	case user == nil:
 		return Error(fmt.Sprintf("ERR User '%s' not found", wholeExcerpt(args[2])))

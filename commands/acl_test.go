@@ -156,3 +156,14 @@ func TestPasswordsAreShownNowhere(t *testing.T) {
 		}
 	}
 }
+
+func TestRulesOnSyncCoverBackups(t *testing.T) {
+	admin := newCoreClient(t, newCoreServer(t), nil)
+	for rules, want := range map[string]string{
+		"+@all -sync -psync": "User u has no .*", "+@all -@dangerous": "User u has no .*", "+@read": "User u has no .*",
+		"+psync +replconf": "OK", "+ship": "OK", "+@all -psync +ship": "OK",
+	} {
+		admin.expect("ACL SETUSER u reset "+rules, "OK")
+		admin.expect("ACL DRYRUN u SHIP x y", want)
+	}
+}

@@ -105,7 +105,7 @@ the Differences column says. [Missing commands](#missing-commands) lists the res
 			page += markdownRow(displayName(string(initial)), strings.Join(names, ", "))
 		}
 	}
-	return page
+	return page + tclSection
 }
 
 func TestEveryCommandIsDocumented(t *testing.T) {

@@ -44,7 +44,7 @@ type Catalog struct {
 }
 
 type entry struct {
-	ids       []int // the command's, then its subcommands'; none if the server lacks it
+	ids       []int // the command's, then the others that a rule about it covers; none if the server lacks it
 	container bool
 }
 
@@ -65,6 +65,12 @@ func NewCatalog(commands []Command) *Catalog {
 	}
 	for name := range strings.FieldsSeq(redisCommands) {
 		add(name)
+	}
+	// Rules that were written for Redis do not know SHIP, which reveals as much as these do.
+	if ship := c.byName["ship"]; ship != nil {
+		for _, name := range []string{"sync", "psync"} {
+			c.byName[name].ids = append(c.byName[name].ids, ship.ids...)
+		}
 	}
 	return c
 }

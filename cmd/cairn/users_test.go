@@ -1,0 +1,56 @@
+package main
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/cairndb/cairn/compat/resptest"
+)
+
+// TestUsersOutlastARestart keeps them in each of the two places.
+func TestUsersOutlastARestart(t *testing.T) {
+	for save, config := range map[string]string{"ACL SAVE": "aclfile users.acl\n", "CONFIG REWRITE": "user old on >hunter2 ~* +@all\n"} {
+		t.Run(save, func(t *testing.T) {
+			dir := t.TempDir()
+			file := filepath.Join(dir, "redis.conf")
+			for path, text := range map[string]string{file: "dir " + dir + "\n" + config, filepath.Join(dir, "users.acl"): "user old on >hunter2 ~* +@all\r\n"} {
+				if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
+					t.Fatal(err)
+				}
+			}
+			start := func() *resptest.Process {
+				server, err := resptest.Start(os.Args[0], "serve", file, "--maxmemory", "64mb")
+				if err != nil {
+					t.Fatal(err)
+				}
+				t.Cleanup(server.Kill)
+				return server
+			}
+
+			server := start()
+			admin, old := server.Connect(t), server.Connect(t)
+			do(t, old, "AUTH", "old", "hunter2")
+			do(t, admin, "ACL", "SETUSER", "app", "on", ">hunter2", `~it's"`, "+get", `(+set "~f(x)" %R~#*)`)
+			do(t, admin, "ACL", "DELUSER", "old")
+			if reply, err := old.Do("PING"); err == nil {
+				t.Errorf("a deleted user's connection answered %q", reply.Text)
+			}
+			users := do(t, admin, "ACL", "LIST").Leaves()
+			do(t, admin, strings.Fields(save)...)
+			server.Kill()
+			if strings.Contains(server.Output(), "hunter2") {
+				t.Errorf("the log shows a password:\n%s", server.Output())
+			}
+
+			client := start().Connect(t)
+			if got := do(t, client, "ACL", "LIST").Leaves(); !slices.Equal(got, users) {
+				t.Errorf("got %q, want %q", got, users)
+			}
+			do(t, client, "AUTH", "app", "hunter2")
+			do(t, client, "SET", "f(x)", "v")
+		})
+	}
+}
