@@ -96,9 +96,10 @@ type Session struct {
 
 	// The current command, kept here so that running one allocates nothing.
 	invocation
-	depth        int // how many commands are running, one inside another
-	keyPositions []int
-	body         func() error
+	depth         int // how many commands are running, one inside another
+	keyPositions  []int
+	commandsAhead int // that ReadAhead has seen, and that have yet to run
+	body          func() error
 
 	profileMu sync.Mutex
 	profile   clientProfile
@@ -206,8 +207,11 @@ func (s *Session) take() []byte {
 	return replies
 }
 
-// Rest gives up the reply buffer of a session that waits for its client.
+// Rest gives up the buffers of a session that waits for its client.
 func (s *Session) Rest() {
+	if s.commandsAhead = 0; !s.Blocked() {
+		s.tx.DropAhead()
+	}
 	if s.outMemory == nil || s.out.Len() > 0 {
 		return
 	}

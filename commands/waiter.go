@@ -122,6 +122,7 @@ func (s *Session) remindAt(ms int64) {
 // park hands the session's transaction over to those who may serve it.
 func (s *Session) park() {
 	s.publishProfile()
+	s.tx.DropAhead()
 	s.news.tell(s.server, s)
 	ready := s.ready
 	s.ready = nil

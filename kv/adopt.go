@@ -173,7 +173,8 @@ func (s *Store) forget() {
 	s.evictor.objects, s.evictor.stuckHot = nil, 0
 	s.saver.unsaved, s.saver.manifest = nil, nil
 	s.saver.failure.Store(nil)
-	s.committed.Store(s.epoch - 1)
+	s.committed.Store(s.epoch) // What was read ahead is out of date.
+	s.epoch++
 	s.meter.startEpoch(0)
 	s.meter.retained.Store(0)
 	s.meter.hot.Store(0)

@@ -98,6 +98,9 @@ func (o *object) source() disk {
 
 // get reads a row from one of the object's sections.
 func (o *object) get(section func(dst []byte) []byte, key []byte, visit func(value []byte)) bool {
+	if o.view == nil {
+		return o.tx.get(section(o.tx.section[:0]), key, visit)
+	}
 	o.tx.spendRead(0)
 	return o.source().get(section(o.tx.section[:0]), key, visit)
 }

@@ -63,9 +63,9 @@ func (r *ref) open() {
 func (r *ref) read() *entry {
 	tx, e := r.tx, missing
 	if r.space.partial.Load() {
-		tx.spendRead(0)
 		tx.store.keyReads.Add(1)
-		disk{tx.store.db}.get(codec.KeySection(tx.section[:0], r.space.id), r.name, func(row []byte) {
+		tx.readDeclared()
+		tx.get(codec.KeySection(tx.section[:0], r.space.id), r.name, func(row []byte) {
 			e = decodeEntry(r.space.id, r.name, row)
 			st := r.recall()
 			if !tx.noTouch {

@@ -132,6 +132,7 @@ type Store struct {
 	dueCursor dueCursor
 	following following
 	leases    leases
+	fetchers  fetchers
 
 	recovered atomic.Bool
 	replayMs  atomic.Int64 // see SetReplayTime
@@ -282,6 +283,7 @@ func (s *Store) closeFiles() (err error) {
 	}
 	err = errors.Join(err, s.closeTables(), s.dropProvisional())
 	s.budget.close()
+	s.fetchers.stop()
 	if s.folder != nil && s.opts.Folder == nil {
 		err = errors.Join(err, s.folder.Close())
 	}

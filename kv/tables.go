@@ -25,7 +25,7 @@ func (s *Store) openTables() (err error) {
 	}
 	log := &tableLog{store: s}
 	o := &pebble.Options{
-		FS:                         manifestSyncFS{insistentFS{s.opts.FS, s}},
+		FS:                         tablesFS{insistentFS{s.opts.FS, s}},
 		Lock:                       s.dirLock,
 		Cache:                      s.budget.cache,
 		Logger:                     log,
@@ -62,11 +62,12 @@ func (s *Store) targetTableBytes() int64 {
 	return min(max(s.opts.MemoryBytes/32, 2<<20), 64<<20, max(s.space.capacity/256, 256<<10))
 }
 
-// manifestSyncFS makes a new MANIFEST's name durable at once. Pebble syncs the folder only after it
-// has also created the marker that points to it, and a power cut could keep just the marker.
-type manifestSyncFS struct{ vfs.FS }
+// tablesFS is the file system as Pebble gets it.
+type tablesFS struct{ vfs.FS }
 
-func (fs manifestSyncFS) Create(name string, category vfs.DiskWriteCategory) (vfs.File, error) {
+// Create makes a new MANIFEST's name durable at once. Pebble syncs the folder only after it
+// has also created the marker that points to it, and a power cut could keep just the marker.
+func (fs tablesFS) Create(name string, category vfs.DiskWriteCategory) (vfs.File, error) {
 	file, err := fs.FS.Create(name, category)
 	if err == nil && strings.HasPrefix(fs.PathBase(name), "MANIFEST-") {
 		if err = journal.SyncDir(fs.FS, fs.PathDir(name)); err != nil {

@@ -150,14 +150,20 @@ func (t *tree) child(parent *node, i int) *node {
 func (t *tree) seekKey(p *path, key []byte) {
 	n := t.root
 	for n.level > 0 {
-		i, found := n.search(1, key)
-		if !found {
-			i--
-		}
+		i := n.linkFor(key)
 		p.nodes[n.level], p.at[n.level] = n, i
 		n = t.child(n, i)
 	}
 	p.nodes[0] = n
+}
+
+// linkFor returns the link of an index node that key lies under.
+func (n *node) linkFor(key []byte) int {
+	i, found := n.search(1, key)
+	if !found {
+		i--
+	}
+	return i
 }
 
 // seekRun finds the link to the run that holds a rank, or the last run for t.count. It loads no leaf.

@@ -48,6 +48,12 @@ type Tx struct {
 	observer Observer
 	wroteTo  int64 // see LastOffset
 
+	ahead *ahead
+	cold  int // see Cold
+	// ownsAhead is set if the running command fetched it, and declaredAhead counts down to its next fetch.
+	ownsAhead     bool
+	declaredAhead int
+
 	batching bool
 	batch    journal.Record
 	relayed  []byte // see Relay
@@ -374,6 +380,13 @@ func (tx *Tx) resetCommand() {
 		tx.closeView(v)
 	}
 	tx.forgetRefs()
+	if tx.cold > 0 {
+		tx.cold--
+	}
+	if tx.ownsAhead {
+		tx.DropAhead()
+	}
+	tx.ownsAhead, tx.declaredAhead = false, 0
 	const maxIdleBuffer = 4 << 10
 	if cap(tx.keyBuf)+cap(tx.other)+cap(tx.valueBuf) > maxIdleBuffer {
 		tx.keyBuf, tx.other, tx.valueBuf = nil, nil, nil

@@ -108,6 +108,9 @@ func (p *Parser) Fill(n int) {
 	}
 }
 
+// Unparsed returns the input that follows the last command.
+func (p *Parser) Unparsed() []byte { return p.buf[p.pos:] }
+
 // Release gives up the Parser's buffer, unless it holds part of a command. It
 // invalidates the last command.
 func (p *Parser) Release() {

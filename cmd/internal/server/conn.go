@@ -91,6 +91,7 @@ func (c *conn) runCommands() {
 		if args == nil {
 			return
 		}
+		c.session.ReadAhead(args, c.parser.Unparsed())
 		if c.session.Do(args); c.session.Blocked() {
 			c.awaitReply()
 		}
