@@ -4,9 +4,11 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/signal"
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 
 	"github.com/urfave/cli/v2"
 	"golang.org/x/term"
@@ -78,9 +80,12 @@ func runExport(c *cli.Context) error {
 		return err
 	}
 	loader.LimitMemory()
+	signal.Ignore(syscall.SIGPIPE) // A reader that leaves must not keep temporary files from being removed.
 	summary, err := exporter.Run(c.Context, opts)
 	tooOld, _ := errors.AsType[*dataset.VersionError](err)
 	switch {
+	case err != nil && c.Err() != nil:
+		return errInterrupted
 	case tooOld != nil:
 		return &cliError{err, "leave out --rdb-version, or leave out such keys with --db or --match"}
 	case errors.Is(err, kv.ErrDirLocked):

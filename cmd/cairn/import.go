@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"strconv"
 	"strings"
@@ -42,6 +43,8 @@ Examples:
 		Action:          runImport,
 	}
 }
+
+var errInterrupted = errors.New("interrupted; nothing was changed")
 
 // misuse is a mistake in the command line of the running command.
 func misuse(c *cli.Context, message string) error {
@@ -95,13 +98,15 @@ func runImport(c *cli.Context) (err error) {
 		return err
 	}
 	if path := c.Args().First(); path == "-" {
-		opts.Source = loader.Stream("standard input", os.Stdin, loader.Either)
+		opts.Source = loader.Stream("standard input", interruptible(c.Context, os.Stdin), loader.Either)
 	} else if opts.Source, err = loader.Open(path); err != nil {
 		return err
 	}
 	loader.LimitMemory()
 	summary, err := importer.Run(c.Context, opts)
-	if err != nil {
+	if err != nil && c.Err() != nil {
+		return errInterrupted
+	} else if err != nil {
 		return explainTransferError(err)
 	}
 
@@ -120,6 +125,17 @@ func runImport(c *cli.Context) (err error) {
 	}
 	_, err = fmt.Fprint(c.App.Writer, lines)
 	return err
+}
+
+// interruptible lets a signal end a read of input that has stalled.
+func interruptible(ctx context.Context, in io.Reader) io.Reader {
+	r, w := io.Pipe()
+	context.AfterFunc(ctx, func() { w.CloseWithError(ctx.Err()) })
+	go func() {
+		_, err := io.Copy(w, in)
+		w.CloseWithError(err)
+	}()
+	return r
 }
 
 func counted(n int64, one, many string) string {
@@ -155,8 +171,6 @@ func explainTransferError(err error) error {
 		return &cliError{err, "pass --merge to keep them or --replace to drop them"}
 	case errors.Is(err, syscall.ENOSPC), errors.Is(err, loader.ErrNoRoom):
 		return &cliError{err, "free some disk space and run it again; nothing was changed"}
-	case errors.Is(err, context.Canceled):
-		return errors.New("interrupted; nothing was changed")
 	}
 	return explainStoreError(err)
 }

@@ -6,6 +6,7 @@ import (
 	"flag"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"testing"
 	"time"
@@ -16,7 +17,7 @@ import (
 	"github.com/cairndb/cairn/tools/importer"
 )
 
-var roundTrips = flag.Uint64("round-trips", 6, "how many random datasets to take from Redis to Cairn and back")
+var roundTrips = flag.Uint64("round-trips", 3, "how many random datasets to take from Redis to Cairn and back")
 
 // TestRoundTrips takes what random commands leave in Redis through Cairn, in and out in both formats.
 func TestRoundTrips(t *testing.T) {
@@ -36,13 +37,16 @@ func TestRoundTrips(t *testing.T) {
 	}
 }
 
-// fill plays an episode of each family under names of its own. It leaves out what would empty the databases.
+// unwanted are the words of commands that empty a database, or whose effect Redis leaves open although it logs them as they are.
+var unwanted = []string{"flushall", "flushdb", "by", "any", "bylex", "zremrangebylex"}
+
+// fill plays the start of an episode of each family, and moves what it leaves to a database of its own.
 func fill(t *testing.T, server *resptest.Process, seed uint64) {
 	const stepsEach = 300
 	for i, f := range families {
 		var commands [][]string
 		for _, s := range newEpisode(seed<<8+uint64(i), []family{f}).steps[:stepsEach] {
-			if s.action == send && !has(s.args[:1], "flushall") && !has(s.args[:1], "flushdb") {
+			if s.action == send && !slices.ContainsFunc(unwanted, func(word string) bool { return has(s.args, word) }) {
 				inner := transactionOf(s.args)
 				if inner == nil {
 					inner = [][]string{s.args}

@@ -128,11 +128,7 @@ func (r *replay) do(args [][]byte, offset int64) error {
 		err = r.replayer.Do(args)
 	}
 	if err == nil {
-		if len(args) == 2 && bytes.EqualFold(args[0], []byte("select")) {
-			db, _ := num.ParseInt(args[1])
-			r.db = int(db)
-		}
-		return nil
+		return r.follow(args)
 	}
 	name := strings.ToUpper(string(args[0]))
 	switch _, inStorage := errors.AsType[*kv.StorageError](err); {
@@ -147,6 +143,31 @@ func (r *replay) do(args [][]byte, offset int64) error {
 	}
 	if r.failed++; r.failed <= maxFailureNotices {
 		r.Notice(fmt.Sprintf("%s: offset %d: %s failed, and is passed over as Redis does with a failed command: %q", r.path, offset, describe(args), err))
+	}
+	return nil
+}
+
+// follow comes after a command that has succeeded.
+func (r *replay) follow(args commands.Args) error {
+	switch {
+	case args.Is(0, "select"):
+		db, _ := num.ParseInt(args[1])
+		r.db = int(db)
+	case args.Is(0, "xgroup") && len(args) > 6:
+		// Redis logs ENTRIESREAD as it was sent, and cuts it down again as it loads. The journal's is exact.
+		r.tx.Select(r.db)
+		r.tx.Declare(args[2])
+		return r.tx.Run(kv.Write, nil, func() error {
+			stream, err := r.tx.Stream(args[2])
+			if err != nil {
+				return err
+			}
+			if group, ok := stream.Group(args[3]); ok && group.EntriesRead > stream.Header().Added {
+				group.EntriesRead = stream.Header().Added
+				group.Save()
+			}
+			return nil
+		})
 	}
 	return nil
 }

@@ -13,12 +13,15 @@ func (w *commandWriter) id(id kv.StreamID) []byte {
 	return w.text
 }
 
-// stream writes a stream with its groups. Redis's own rewrite loses the pending ids
-// whose entries are gone, since only an entry can be claimed. So those come first:
-// each is added, claimed and trimmed away, and the stream then starts over from 0-0.
+// stream writes a stream with its groups. Redis's own rewrite loses the pending ids and
+// receipts whose entries are gone, since its commands need an entry to refer to. So those come
+// first: each refers to a placeholder, and the stream then starts over from 0-0.
 func (w *commandWriter) stream(s kv.Stream) error {
 	if s.Len() == 0 && s.GroupCount() == 0 {
-		w.Words("XADD").Bytes(w.name).Words("MAXLEN", "0", "0-1", "x", "y").End()
+		w.create()
+	}
+	if err := w.receipts(s); err != nil {
+		return err
 	}
 	for i := range s.GroupCount() {
 		g := s.GroupAt(i)
@@ -39,18 +42,32 @@ func (w *commandWriter) stream(s kv.Stream) error {
 	return nil
 }
 
+func (w *commandWriter) placeholder(id kv.StreamID) {
+	w.Words("XADD").Bytes(w.name).Words("MAXLEN", "1").Bytes(w.id(id)).Words("x", "y").End()
+}
+
+// startOver trims the placeholders, which unlike XDEL leaves no mark on the stream.
+func (w *commandWriter) startOver() {
+	w.Words("XTRIM").Bytes(w.name).Words("MAXLEN", "0").End()
+	w.Words("XSETID").Bytes(w.name).Words("0-0").End()
+}
+
+func (w *commandWriter) create() {
+	w.placeholder(kv.StreamID{Seq: 1})
+	w.startOver()
+}
+
 func (w *commandWriter) orphans(s kv.Stream, g *kv.Group) error {
 	found, pending := false, g.AllPending(0)
 	for i := 0; i < pending.Len() && w.check() == nil; i++ {
 		if p := pending.At(i); !s.Has(p.ID) {
 			found = true
-			w.Words("XADD").Bytes(w.name).Words("MAXLEN", "1").Bytes(w.id(p.ID)).Words("x", "y").End()
+			w.placeholder(p.ID)
 			w.pending(g, p)
 		}
 	}
 	if found {
-		w.Words("XTRIM").Bytes(w.name).Words("MAXLEN", "0").End()
-		w.Words("XSETID").Bytes(w.name).Words("0-0").End()
+		w.startOver()
 	}
 	return w.check()
 }
@@ -93,18 +110,31 @@ func (w *commandWriter) Counters(c rdb.StreamCounters) error {
 	return nil
 }
 
-// Idempotence implements rdb.Visitor.
-func (w *commandWriter) Idempotence(seconds, limit int64) error {
-	if seconds != dataset.DefaultReceiptSeconds || limit != dataset.DefaultReceiptLimit {
+// receipts writes what makes XADD idempotent, before the stream has any entry.
+func (w *commandWriter) receipts(s kv.Stream) error {
+	h := s.Header()
+	if h.ReceiptSeconds != dataset.DefaultReceiptSeconds || h.ReceiptLimit != dataset.DefaultReceiptLimit {
 		w.needs = max(w.needs, rdb.Redis86)
-		w.Words("XCFGSET").Bytes(w.name).Words("IDMP-DURATION").Int(seconds).Words("IDMP-MAXSIZE").Int(limit).End()
+		w.create()
+		w.Words("XCFGSET").Bytes(w.name).Words("IDMP-DURATION").Int(h.ReceiptSeconds).Words("IDMP-MAXSIZE").Int(h.ReceiptLimit).End()
 	}
-	return nil
+	if live, _ := s.CountReceipts(); live == 0 {
+		return nil
+	}
+	w.needs = max(w.needs, rdb.Redis86)
+	return dataset.Visit(s.Key, receiptWriter{w: w})
+}
+
+type receiptWriter struct {
+	rdb.Discard
+	w *commandWriter
 }
 
 // Receipt implements rdb.Visitor.
-func (w *commandWriter) Receipt(producer, message []byte, id rdb.StreamID) error {
-	w.needs = max(w.needs, rdb.Redis86)
+func (r receiptWriter) Receipt(producer, message []byte, id rdb.StreamID) error {
+	w := r.w
+	w.placeholder(kv.StreamID(id))
 	w.Words("XIDMPRECORD").Bytes(w.name, producer, message, w.id(kv.StreamID(id))).End()
+	w.startOver()
 	return w.check()
 }
