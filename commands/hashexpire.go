@@ -66,7 +66,7 @@ func (f expiryForm) fieldDeadline(tx *kv.Tx, args Args, i int) (int64, error) {
 		return 0, err
 	case n < 0:
 		return 0, Error("ERR invalid expire time, must be >= 0")
-	case !ok || ms > maxFieldDeadlineMs:
+	case !ok || ms > maxFieldDeadlineMs && !tx.Replaying(): // Valkey has no such limit.
 		return 0, errExpireTime(strings.ToLower(string(args[0])))
 	default:
 		return max(ms, 1), nil
@@ -142,7 +142,7 @@ func journalFieldDeadline(tx *kv.Tx, key []byte, fields Args, deadline int64) {
 }
 
 // parseHExpire reads what follows the time.
-func parseHExpire(args Args) (fields Args, condition expireCondition, err error) {
+func parseHExpire(tx *kv.Tx, args Args) (fields Args, condition expireCondition, err error) {
 	for i := 3; i < len(args); i++ {
 		switch {
 		case condition.take(args, i):
@@ -162,7 +162,7 @@ func parseHExpire(args Args) (fields Args, condition expireCondition, err error)
 	switch {
 	case fields == nil:
 		err = errFieldsMissing
-	case countTrue(condition.nx, condition.xx, condition.gt, condition.lt) > 1:
+	case countTrue(condition.nx, condition.xx, condition.gt, condition.lt) > 1 && !tx.Replaying(): // Valkey takes XX with GT or LT.
 		err = Error("ERR Multiple condition flags specified")
 	}
 	return fields, condition, err
@@ -177,7 +177,7 @@ func (f expiryForm) hexpire(tx *kv.Tx, args Args, out *Reply) error {
 	if err != nil {
 		return err
 	}
-	fields, condition, err := parseHExpire(args)
+	fields, condition, err := parseHExpire(tx, args)
 	if err != nil {
 		return err
 	}
@@ -286,7 +286,7 @@ func parseFieldOptions(tx *kv.Tx, args Args, set bool) (o fieldOptions, err erro
 		case args.Is(i, "fields"):
 			o.list, err = parseFieldList(args, i+1, width, "ERR invalid number of fields")
 			i += 1 + len(o.list)
-		case timed && (form.hasTime() || form == bare):
+		case timed && (form.hasTime() || form == bare) && !tx.Replaying(): // Valkey takes the last of several.
 			err = Error("ERR Only one of EX, PX, EXAT, PXAT or " + strings.ToUpper(expiryWords[bare]) + " arguments can be specified")
 		case form == bare:
 			timed, o.deadline = true, bareDeadline

@@ -42,6 +42,8 @@ const errNoReplicas = Error("NOREPLICAS Not enough good replicas to write.")
 type primary struct {
 	count atomic.Int32 // of replicas
 	short atomic.Bool  // of good replicas, so that writes are refused
+	// foreign is set for good once a replica that is not Cairn has followed.
+	foreign atomic.Bool
 	// hurried is set if a stop must not wait for the replicas.
 	hurried atomic.Bool
 
@@ -186,6 +188,10 @@ func syncCommand(s *Session, args Args, _ *Reply) error {
 		request.ID, request.Offset = string(args[1]), next-1
 	}
 
+	if !request.TakesTables && !request.RDBOnly {
+		p.foreign.Store(true)
+	}
+
 	// From here on the connection carries the feed, and no reply or message.
 	s.outbox.close()
 	if s.Flush() != nil {
@@ -216,6 +222,13 @@ func syncCommand(s *Session, args Args, _ *Reply) error {
 		go srv.tendReplicas()
 	}
 	return nil
+}
+
+// feedsRedis reports whether results must be journaled in their oldest form, whatever memory that takes.
+// The replica that needs it holds them in memory too.
+func feedsRedis(tx *kv.Tx) bool {
+	o, ok := tx.Observer().(*observer)
+	return ok && o.server.primary.foreign.Load()
 }
 
 func (r *replicaLink) name() string { return net.JoinHostPort(r.ip, strconv.FormatInt(r.port, 10)) }

@@ -64,9 +64,17 @@ func xgroupCommand(subcommand string, key, group []byte) *argsBuilder {
 	return newArgsBuilder().word("XGROUP").word(subcommand).add(key, group)
 }
 
+// exactCount is how the journal spells ENTRIESREAD for a count above the entries ever added. Replay takes
+// that as it is, and cuts any other down, since Redis passes on a client's count before cutting it.
+const exactCount = "EntriesRead"
+
 // positionCommand is an XGROUP CREATE or SETID that gives a group its position.
 func positionCommand(subcommand string, key []byte, g *kv.Group) *argsBuilder {
-	return xgroupCommand(subcommand, key, g.Name).streamID(g.LastID).word("ENTRIESREAD").number(g.EntriesRead)
+	option := "ENTRIESREAD"
+	if g.EntriesRead > g.Stream().Header().Added {
+		option = exactCount
+	}
+	return xgroupCommand(subcommand, key, g.Name).streamID(g.LastID).word(option).number(g.EntriesRead)
 }
 
 // journalConsumer journals the creation of a consumer that is missing.
@@ -94,9 +102,9 @@ func parseGroupOptions(tx *kv.Tx, args Args, creating bool) (entriesRead int64, 
 	return entriesRead, makeStream, err
 }
 
-// setEntriesRead takes a count from a client as far as it can be true, and one from the journal as it is.
-func setEntriesRead(tx *kv.Tx, g *kv.Group, n int64) {
-	if g.EntriesRead = n; !tx.Replaying() {
+// setEntriesRead takes the count in args as far as it can be true.
+func setEntriesRead(tx *kv.Tx, args Args, g *kv.Group, n int64) {
+	if g.EntriesRead = n; !tx.Replaying() || string(args[len(args)-2]) != exactCount {
 		g.EntriesRead = min(n, g.Stream().Header().Added)
 	}
 }
@@ -127,7 +135,7 @@ func xgroupCreate(conf *settings.Values, tx *kv.Tx, args Args, out *Reply) error
 		return Error("BUSYGROUP Consumer Group name already exists")
 	}
 	g.LastID = h.LastID
-	setEntriesRead(tx, &g, entriesRead)
+	setEntriesRead(tx, args, &g, entriesRead)
 	command := positionCommand("CREATE", args[2], &g)
 	if !s.Exists() {
 		createStream(conf, tx, args[2], s, &kv.StreamHeader{})
@@ -157,7 +165,7 @@ func xgroupSetID(tx *kv.Tx, args Args, out *Reply) error {
 	if err != nil {
 		return err
 	}
-	setEntriesRead(tx, &g, entriesRead)
+	setEntriesRead(tx, args, &g, entriesRead)
 	positionCommand("SETID", args[2], &g).journal(tx)
 	g.Save()
 	out.OK()

@@ -171,7 +171,7 @@ func xread(tx *kv.Tx, args Args, out *Reply) error {
 }
 
 // maxJournaledIDs bounds the ids that XREADGROUP lists in the journal for one stream. A longer read
-// is journaled as itself, so that replay starts the idle times of its entries anew.
+// is journaled as itself, so that replay starts the idle times of its entries anew, unless Redis follows.
 const maxJournaledIDs = 10000
 
 // groupRead is what XREADGROUP does with one stream.
@@ -246,7 +246,7 @@ func (r *groupRead) planHistory(o *readOptions, log *claimLog) {
 	first, _ := r.after.Next()
 	r.reread = atMost(list.Len(), o.count)
 	r.job = r.g.RereadJob(r.c, first, r.reread)
-	if r.reread > maxJournaledIDs {
+	if r.reread > maxJournaledIDs && !feedsRedis(log.tx) {
 		r.journalWhole(log, r.reread).streamID(r.after).journal(log.tx)
 		return
 	}
@@ -289,7 +289,7 @@ func (r *groupRead) planNew(o *readOptions, log *claimLog) {
 	if !o.noAck {
 		r.c.ActiveMs = r.c.SeenMs
 		r.job = r.g.DeliverJob(r.c, r.from, r.to)
-		if n > maxJournaledIDs {
+		if n > maxJournaledIDs && !feedsRedis(log.tx) {
 			r.journalWhole(log, n).word(">").journal(log.tx)
 			return
 		}

@@ -21,7 +21,7 @@ var (
 )
 
 // maxSpelledOutBytes is the largest result of AGGREGATE COUNT that is journaled
-// member by member, for the sake of replicas that lack the option.
+// member by member in any case, for the sake of replicas that lack the option.
 const maxSpelledOutBytes = 1 << 20
 
 // aggregate is how the scores of a member in several inputs become one.
@@ -183,7 +183,7 @@ func (op setOperation) zsetStoreSpec(name, summary string) Spec {
 		if err != nil {
 			return err
 		}
-		if c.saidCount && result.Size() <= maxSpelledOutBytes {
+		if c.saidCount && (result.Size() <= maxSpelledOutBytes || feedsRedis(tx)) {
 			journalZSet(tx, args[1], result)
 		}
 		storeZSet(result, tx.Key(args[1]), out)

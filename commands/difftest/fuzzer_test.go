@@ -21,7 +21,7 @@ var (
 	maxFailures = flag.Int("failures", 1, "stop when this many different commands have failed")
 )
 
-func TestAgainstRedis(t *testing.T) {
+func chosenFamilies(t *testing.T) []family {
 	from := families
 	if *only != "" {
 		from = slices.DeleteFunc(slices.Clone(from), func(f family) bool { return !slices.Contains(strings.Split(*only, ","), f.name) })
@@ -29,6 +29,11 @@ func TestAgainstRedis(t *testing.T) {
 	if len(from) == 0 {
 		t.Fatalf("no family is named %q", *only)
 	}
+	return from
+}
+
+func TestAgainstRedis(t *testing.T) {
+	from := chosenFamilies(t)
 	var (
 		started, compared, failures atomic.Int64
 		reported                    sync.Map

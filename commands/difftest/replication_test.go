@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"flag"
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"os/exec"
 	"path/filepath"
@@ -21,6 +22,7 @@ import (
 
 var (
 	rounds       = flag.Int("rounds", len(families), "how many episodes each chain of replicas plays")
+	chainNames = flag.String("chains", "redis-cairn,redisdisk-cairn-cairn,cairn-redis,cairn-cairn-cairn,valkey-cairn,cairn-valkey", "the chains of replicas, each from its primary on")
 	redisProgram = flag.String("redis", "redis-server", "the Redis to replicate with")
 )
 
@@ -42,7 +44,7 @@ func TestReplication(t *testing.T) {
 		"valkey":    slices.Concat([]string{"valkey-server"}, peer),
 	}
 	var chains sync.WaitGroup // They mostly wait, so all run at once.
-	for _, name := range []string{"redis-cairn", "redisdisk-cairn-cairn", "cairn-redis", "cairn-cairn-cairn", "valkey-cairn", "cairn-valkey"} {
+	for name := range strings.SplitSeq(*chainNames, ",") {
 		chains.Go(func() {
 			t.Run(name, func(t *testing.T) {
 				c := &chain{T: t, Rand: rand.New(rand.NewPCG(*firstSeed, 1))}
@@ -114,7 +116,8 @@ func (c *chain) do(n *node, args ...string) reply {
 }
 
 func (c *chain) play(seed uint64, round int) {
-	e := newEpisode(seed, families[int(seed)%len(families):][:1])
+	from := chosenFamilies(c.T)
+	e := newEpisode(seed, from[int(seed)%len(from):][:1])
 	c.do(c.nodes[0], "FLUSHALL")
 	fault := c.IntN(len(e.steps) / batchCommands)
 	for i, steps := range slices.Collect(slices.Chunk(e.steps, batchCommands)) {
@@ -219,10 +222,28 @@ func (c *chain) converge(n *node) (err error) {
 		}
 		wanted, wantErr := resptest.ReadContents(primary.client)
 		held, heldErr := resptest.ReadContents(n.client)
+		if primary.kind != "cairn" {
+			held, wanted = withoutIdleConsumers(held), withoutIdleConsumers(wanted)
+		}
+		if primary.kind == "valkey" || n.kind == "valkey" { // It works the lag out in another way.
+			held, wanted = held.Without(" lag"), wanted.Without(" lag")
+		}
 		if err = cmp.Or(wantErr, heldErr, held.Diff(wanted)); err == nil {
 			return nil
 		}
 		look++
 	}
 	return err
+}
+
+// withoutIdleConsumers leaves out the consumers that own nothing. Redis tells no replica of one that a
+// fruitless XCLAIM has created.
+func withoutIdleConsumers(all resptest.Contents) resptest.Contents {
+	rest := maps.Clone(all)
+	for name, count := range all {
+		if owner, ok := strings.CutSuffix(name, " pel-count"); ok && count == "0" && strings.Contains(owner, " consumer ") {
+			maps.DeleteFunc(rest, func(name, _ string) bool { return strings.HasPrefix(name, owner+" ") })
+		}
+	}
+	return rest
 }
