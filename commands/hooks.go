@@ -19,19 +19,13 @@ func (s *Session) admitNow(c *command, args Args) error {
 	if err := s.server.admitWhileLoading(c); err != nil {
 		return err
 	}
-	if err := s.admitWithFewReplicas(c); err != nil {
-		return err
-	}
-	if err := s.server.admitAfterFailedSave(c); err != nil {
-		return err
-	}
 	if err := s.server.scripting.watch.admit(c, args); err != nil {
 		return err
 	}
 	if err := s.sitOut(c, args); err != nil {
 		return err
 	}
-	return s.admitOnReplica(c)
+	return s.admitByState(c)
 }
 
 // handling comes before every handler that runs in a transaction. The keys are

@@ -28,8 +28,7 @@ const queuedArgBytes = 24
 // multiState is what a session has queued since MULTI.
 type multiState struct {
 	open    bool
-	spoiled bool  // a command was refused, so EXEC will be
-	flags   Flags // of all the commands
+	spoiled bool // a command was refused, so EXEC will be
 	mode    kv.Mode
 	bytes   int64
 
@@ -83,7 +82,6 @@ func (s *Session) planQueued(c *command, args Args) {
 	for _, i := range s.keyPositions {
 		m.keys = append(m.keys, args[i])
 	}
-	m.flags |= c.Flags
 	m.mode |= c.modeFor(args)
 	if c.Flags&mayWrite != 0 {
 		m.mode |= kv.Write

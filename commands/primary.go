@@ -319,17 +319,6 @@ func (p *primary) goodReplicas(conf *settings.Values) int64 {
 	return p.good(conf)
 }
 
-// admitWithFewReplicas refuses a write if min-replicas-to-write says so.
-func (s *Session) admitWithFewReplicas(c *command) error {
-	if !s.server.primary.short.Load() || s.server.store.IsReplica() {
-		return nil
-	}
-	if c.Flags&Write != 0 || c.fullName == "exec" && s.multi.flags&Write != 0 {
-		return errNoReplicas
-	}
-	return nil
-}
-
 func (p *primary) list() (all []replicaInfo) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -337,13 +326,6 @@ func (p *primary) list() (all []replicaInfo) {
 		all = append(all, replicaInfo{r.session, r.ip, r.port, r.feed.State(), r.acked, time.Since(r.ackedAt)})
 	}
 	return all
-}
-
-// dropAll closes the replicas' connections. They reconnect by themselves.
-func (p *primary) dropAll() {
-	for _, r := range p.list() {
-		r.session.link.Close()
-	}
 }
 
 // passOn sends replicas a command that changes no data, in order with the writes around it.

@@ -7,9 +7,7 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/cairndb/cairn/commands/script"
 	"github.com/cairndb/cairn/commands/settings"
-	"github.com/cairndb/cairn/kv"
 )
 
 const replicaOfDifferences = "Inside MULTI the role changes right after EXEC. Naming the same primary again restarts a link that has " +
@@ -22,10 +20,7 @@ var (
 		Summary: "The old name of REPLICAOF.", Session: replicaOf})
 )
 
-const (
-	errPrimaryDown = Error("MASTERDOWN Link with MASTER is down and replica-serve-stale-data is set to 'no'.")
-	errRoleChanged = Error("UNBLOCKED force unblock from blocking operation, instance state changed (master -> replica?)")
-)
+const errRoleChanged = Error("UNBLOCKED force unblock from blocking operation, instance state changed (master -> replica?)")
 
 // replicaSide is the server as a follower of another. The setting replicaof says what its role is to be.
 type replicaSide struct {
@@ -152,50 +147,4 @@ func (srv *Server) admitReplica(args Args) error {
 		return Error("NOMASTERLINK Can't SYNC while not connected with my master")
 	}
 	return nil
-}
-
-// stale reports whether a replica must not serve its data.
-func (srv *Server) stale() bool {
-	return !srv.settings.Values().Replica.ServeStale && !srv.replica.linkUp()
-}
-
-// admitOnReplica refuses early, and in Redis's words. It is the store that lets no write through.
-func (s *Session) admitOnReplica(c *command) error {
-	if !s.server.store.IsReplica() {
-		return nil
-	}
-	writes, needsData := c.Flags&Write != 0, c.Flags&Stale == 0
-	if c.fullName == "exec" {
-		for _, queued := range s.multi.commands {
-			writes, needsData = writes || queued.Flags&Write != 0, needsData || queued.Flags&Stale == 0
-		}
-	}
-	switch {
-	case writes:
-		return kv.ErrReadOnly
-	case needsData && s.server.stale():
-		return errPrimaryDown
-	}
-	return nil
-}
-
-// admitScriptOnReplica goes by what a script declares.
-func (s *Session) admitScriptOnReplica(flags script.Flags) error {
-	switch {
-	case !s.tx.ReadOnly():
-	case flags&(script.Declared|script.NoWrites) == script.Declared:
-		return kv.ErrReadOnly
-	case flags&script.AllowStale == 0 && s.server.stale():
-		return errPrimaryDown
-	}
-	return nil
-}
-
-// admitScriptedOnReplica is admitOnReplica for a command that a script calls.
-func (s *Session) admitScriptedOnReplica(c *command) error {
-	err := s.admitOnReplica(c)
-	if err == errPrimaryDown {
-		return Error("ERR Can not execute the command on a stale replica")
-	}
-	return err
 }

@@ -1,6 +1,7 @@
 package commands
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -157,10 +158,9 @@ func (l *primaryLink) options() (opts replica.Options, err error) {
 	}
 	if conf.Replica.TLS {
 		opts.TLS, err = conf.ClientTLS()
+		opts.Port = cmp.Or(conf.TLS.Port, conf.Port)
 	}
-	if conf.Replica.AnnouncePort != 0 {
-		opts.Port = conf.Replica.AnnouncePort
-	}
+	opts.Port = cmp.Or(conf.Replica.AnnouncePort, opts.Port)
 	return opts, err
 }
 

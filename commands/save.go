@@ -70,15 +70,9 @@ func (srv *Server) StopSaving() error {
 	return nil
 }
 
-// admitAfterFailedSave refuses writes if stop-writes-on-bgsave-error says so.
-func (srv *Server) admitAfterFailedSave(c *command) error {
-	if c.Flags&Write == 0 || !srv.saving.Failed() {
-		return nil
-	}
-	if conf := srv.settings.Values(); conf.StopWritesOnSaveError && len(conf.SaveRules) > 0 {
-		return errSaveFailed
-	}
-	return nil
+// stoppedByFailedSave reports whether stop-writes-on-bgsave-error rules out writes.
+func (srv *Server) stoppedByFailedSave() bool {
+	return srv.saving.Failed() && srv.settings.Values().StopWritesOnSaveError && len(srv.settings.Values().SaveRules) > 0
 }
 
 // saveNow saves, and gives up if the server stops.

@@ -180,7 +180,7 @@ func (sc *scripting) forswearsWrites(c *command, args Args) bool {
 
 // runScript runs code inside the running command's Batch.
 func (s *Session) runScript(code *script.Script, keys, rest Args, out *Reply) error {
-	if err := s.admitScriptOnReplica(code.Flags); err != nil {
+	if err := s.admitScriptByState(code.Flags); err != nil {
 		return err
 	}
 	readOnly := s.running.Flags&ReadOnly != 0
@@ -253,21 +253,18 @@ func (h *scriptHost) admit(args Args) (*command, error) {
 	if err := h.session.permitScripted(c, args); err != nil {
 		return c, err
 	}
-	if err := h.session.admitWithFewReplicas(c); err != nil && !h.wrote {
-		return c, err
-	}
-	switch refusal := h.session.admitScriptedOnReplica(c); {
+	switch {
 	case h.readOnly && c.mayReplicate():
 		return c, Error("ERR Write commands are not allowed from read-only scripts.")
-	case refusal != nil:
-		return c, refusal
 	case c.Flags&Write != 0 && !h.wrote:
-		if err := h.session.server.admitAfterFailedSave(c); err != nil {
+		if err := h.session.server.admitWrite(); err != nil {
 			return c, err
 		}
 		if h.wrote = h.session.server.scripting.watch.startWriting(); !h.wrote {
 			return c, Error("ERR Script killed by user with SCRIPT KILL...")
 		}
+	case c.Flags&Stale == 0 && h.session.server.stale():
+		return c, Error("ERR Can not execute the command on a stale replica")
 	}
 	if c.Name == "sort" || c.Name == "sort_ro" {
 		return scriptedSort(*c), nil

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/cairndb/cairn/compat/openssl/certtest"
 	"github.com/cairndb/cairn/compat/resptest"
 )
 
@@ -293,4 +294,32 @@ func TestReplicaStopsAtWhatItCannotApply(t *testing.T) {
 		}
 		server.Kill()
 	}
+}
+
+func TestReplicaLogsInOverTLS(t *testing.T) {
+	onEachSubject(t, func(t *testing.T, s subject) {
+		certificates, port := certtest.NewAuthority(t).ServerArgs(t), vacantPort(t)
+		primary := s.start(t, t.TempDir(), append([]string{"--tls-port", port, "--repl-diskless-sync-delay", "0"}, certificates...)...).Connect(t)
+		says(t, primary, "ACL SETUSER follower on >secret +psync +replconf", "OK")
+		says(t, primary, "SET k v", "OK")
+		replica := startCairn(t, t.TempDir(), append([]string{"--replicaof", "127.0.0.1", port, "--tls-replication", "yes",
+			"--masteruser", "follower", "--masterauth", "wrong", "--replica-announce-ip", "replica.test", "--replica-announce-port", "7"}, certificates...)...).Connect(t)
+		eventually(t, "the refusal", func() bool { return strings.Contains(infoText(t, replica, "master_link_error"), "WRONGPASS") })
+		says(t, replica, "CONFIG SET masterauth secret", "OK")
+		caughtUp(t, replica, primary)
+		says(t, primary, "APPEND k w", "2")
+		says(t, primary, "WAIT 1 0", "1")
+		says(t, replica, "GET k", "vw")
+		says(t, primary, "ROLE", "replica.test 7")
+	})
+}
+
+func vacantPort(t *testing.T) string {
+	t.Helper()
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer func() { _ = listener.Close() }()
+	return strconv.Itoa(listener.Addr().(*net.TCPAddr).Port)
 }

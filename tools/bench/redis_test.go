@@ -2,7 +2,19 @@
 
 package main
 
-import "testing"
+import (
+	"io"
+	"strings"
+	"testing"
+)
 
 // TestEveryWorkloadOnRedis shows that the replies the generator wants are Redis's.
 func TestEveryWorkloadOnRedis(t *testing.T) { runTiny(t, generated, "--servers", redis) }
+
+func TestReplicationSuite(t *testing.T) {
+	var out strings.Builder
+	args := strings.Fields("--suites replication --servers cairn --rounds 1 --duration 20ms --connections 4 --elements 1000 --maxmemory 64mb --cairn")
+	if err := run(t.Context(), append(args, buildCairn(t)), &out, io.Discard); err != nil || strings.Count(out.String(), "\n| multi | Cairn | ") != 2 {
+		t.Errorf("error %v, and the report:\n%s", err, &out)
+	}
+}
