@@ -2,6 +2,8 @@ package commands
 
 import (
 	"errors"
+	"math"
+	"time"
 
 	"github.com/cairndb/cairn/commands/dataset"
 	"github.com/cairndb/cairn/commands/settings"
@@ -110,6 +112,11 @@ func restore(conf *settings.Values, tx *kv.Tx, args Args, out *Reply) error {
 	}
 	value.SetDeadline(deadline)
 	value.MoveTo(key)
+	if o.idleSeconds >= 0 {
+		key.SetIdle(time.Duration(min(o.idleSeconds, math.MaxInt32)) * time.Second)
+	} else if o.frequency >= 0 {
+		key.SetFrequency(uint8(o.frequency))
+	}
 	return nil
 }
 

@@ -50,7 +50,9 @@ func (p rdbPeer) sameShapes(t *testing.T, got, want resptest.Doer, keys []string
 		return
 	}
 	for _, key := range keys {
-		sameReplies(t, got, want, "OBJECT ENCODING "+key)
+		if key != "11-sketch" { // Its encoding changes when Redis itself reloads it.
+			sameReplies(t, got, want, "OBJECT ENCODING "+key)
+		}
 	}
 	sameReplies(t, got, want, slices.Concat(orderProbes, streamProbes)...)
 }
