@@ -92,8 +92,8 @@ func fileName(setting string, field func(*Values) *string) accessor {
 			return "", errors.New(setting + " can't be empty")
 		case strings.ContainsAny(s, `/\`) || s == "." || s == "..":
 			return "", errors.New(setting + " can't be a path, just a filename")
-		case slices.Contains([]string{"cairn-format", "cairn-tables", "cairn-journal", "cairn-saves"}, strings.ToLower(s)):
-			return "", errors.New("that name belongs to the store")
+		case strings.HasPrefix(strings.ToLower(s), "cairn-") && !strings.Contains(s, "."):
+			return "", errors.New("a name that starts with cairn- must have an extension, since the others belong to the store")
 		}
 		return s, nil
 	})
