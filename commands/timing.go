@@ -59,7 +59,7 @@ func (s *Session) account(c *command, args Args, took time.Duration, failed bool
 	}
 	if c.Flags&Fast != 0 {
 		s.server.noteLatency(conf, "fast-command", took)
-	} else {
+	} else if c.fullName != "ship" { // Its time is spent waiting, and holds up nobody.
 		s.server.noteLatency(conf, "command", took)
 	}
 }

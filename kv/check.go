@@ -2,40 +2,109 @@ package kv
 
 import (
 	"bytes"
+	"context"
+	"errors"
 	"fmt"
 	"math"
+	"runtime"
 
 	"github.com/cockroachdb/pebble/v2"
+	"github.com/zeebo/xxh3"
 
 	"github.com/cairndb/cairn/codec"
 )
 
-// Check takes a checkpoint and verifies the rows on disk: the counts of keys, the expiry index, every
-// large value's index, and that no row is left without an owner. No command may be running.
+// maxProblems is how many damaged keys CheckRows names before it gives up.
+const maxProblems = 20
+
+// Check is CheckRows and then CheckFiles.
 func (s *Store) Check() error {
+	ctx, quiet := context.Background(), func(_, _ int64) {}
+	if err := s.CheckRows(ctx, quiet); err != nil {
+		return err
+	}
+	return s.CheckFiles(ctx, quiet)
+}
+
+// CheckRows takes a checkpoint and verifies the rows on disk, in bounded memory: the counts of keys, the
+// expiry index, every value with its index, and that each row has exactly one owner. It counts
+// progress in keys. No command may be running.
+func (s *Store) CheckRows(ctx context.Context, progress func(done, total int64)) error {
 	if err := s.Checkpoint(); err != nil {
 		return err
 	}
 	tx := s.NewReplayTx()
 	defer tx.reset()
-	c := checker{tx: tx, view: tx.newView()}
+	c := checker{ctx: ctx, tx: tx, view: tx.newView(), progress: progress}
 	c.disk = disk{c.view.snapshot}
-	return attempt(func() {
+	for _, space := range s.keyspaces() {
+		c.totalKeys += space.keys.Load()
+	}
+	err := c.attempt(func() {
 		c.disk.get(codec.ManifestSection(nil), nil, func(value []byte) { c.own(nil, value) })
-		for _, space := range s.keyspaces() {
-			c.keyspace(space)
+		ids := map[uint32]bool{}
+		for db, space := range s.keyspaces() {
+			c.expect(!ids[space.id] && space.id > 0 && space.id < s.nextSpace, "database %d has a keyspace id that is free or shared", int64(db))
+			ids[space.id] = true
+			c.keyspace(db, space)
 		}
-		total := c.countRows()
-		c.expect(total == c.owned, "there are %d rows, but %d are accounted for", total, c.owned)
+		// The rows of a damaged key were not all counted.
+		if len(c.problems) == 0 {
+			rows, objects := c.survey()
+			c.expect(rows == c.owned, "there are %d rows, but %d are accounted for", rows, c.owned)
+			c.expect(objects == c.objects, "the objects on disk are not those that the keys name, one each")
+		}
 	})
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	return errors.Join(append(c.problems, err)...)
 }
 
 type checker struct {
-	tx    *Tx
-	view  *view
-	disk  disk
-	key   []byte
-	owned int64 // rows, parts included
+	ctx  context.Context
+	tx   *Tx
+	view *view
+	disk disk
+
+	progress        func(done, total int64)
+	keys, totalKeys int64
+	problems        []error
+
+	owned   int64 // rows, parts included
+	objects tally // that own rows
+	scratch []byte
+	seen    map[string]struct{}
+}
+
+// tally stands for a collection of rows in any order. So an index is compared with what it indexes in
+// one pass over each, with no lookups.
+type tally struct {
+	count int64
+	sum   uint64
+}
+
+func (t *tally) add(key, value []byte) {
+	t.count++
+	t.sum += xxh3.HashSeed(key, xxh3.Hash(value))
+}
+
+// attempt also takes an index out of range for damage: the decoders trust rows that passed their checksums.
+func (c *checker) attempt(work func()) (err error) {
+	defer func() {
+		switch r := recover().(type) {
+		case nil:
+		case runtime.Error:
+			err = damaged("a row does not decode: " + r.Error())
+		default:
+			panic(r)
+		}
+	}()
+	err = attempt(work)
+	if failure, ok := err.(*StorageError); ok {
+		return failure.Err
+	}
+	return err
 }
 
 func (c *checker) expect(ok bool, format string, numbers ...int64) {
@@ -46,132 +115,74 @@ func (c *checker) expect(ok bool, format string, numbers ...int64) {
 	for i, n := range numbers {
 		args[i] = n
 	}
-	must(damaged(fmt.Sprintf(format, args...) + fmt.Sprintf(" (last key: %.100q)", c.key)))
+	must(damaged(fmt.Sprintf(format, args...)))
 }
 
 func (c *checker) own(key, value []byte) {
 	c.owned += int64(max(1, (max(len(key)-codec.MaxKey, 0)+len(value)+codec.PartSize-1)/codec.PartSize))
+	c.poll(c.owned)
 }
 
-func (c *checker) countRows() (n int64) {
+// poll unwinds, now and then, if the check has been called off.
+func (c *checker) poll(step int64) {
+	if step%1024 == 0 {
+		must(c.ctx.Err())
+	}
+}
+
+// survey counts all rows, and the objects that they belong to.
+func (c *checker) survey() (rows int64, objects tally) {
 	iter, err := c.disk.NewIter(&pebble.IterOptions{})
 	must(err)
 	defer closeIter(iter)
+	object, section := codec.ObjectPrefix(nil, 0, 0), len(codec.ObjectsPrefix(nil, 0))-1
 	for ok := iter.First(); ok; ok = iter.Next() {
-		n++
+		rows++
+		c.poll(rows)
+		if key := iter.Key(); len(key) > len(object) && key[section] == object[section] && !bytes.HasPrefix(key, object) {
+			copy(object, key)
+			objects.add(object, nil)
+		}
 	}
-	return n
+	return rows, objects
 }
 
-func (c *checker) keyspace(space *keyspace) {
+func (c *checker) keyspace(db int, space *keyspace) {
 	var keys, expiring, subexpiring int64
+	var due, indexed tally
+	before := len(c.problems)
 	c.disk.scan(codec.KeySection(nil, space.id), nil, nil, func(name, row []byte) bool {
-		c.key = append(c.key[:0], name...)
 		c.own(name, row)
-		e := decodeEntry(space.id, name, row)
-		keys++
-		subexpiring += one(e.is(codec.FieldDeadlines))
-		if e.deadline != 0 {
-			expiring++
-		}
-		if e.due() != 0 {
-			key := codec.AppendTimed(nil, e.due(), name)
-			found := c.disk.get(codec.ExpirySection(nil, space.id), key, func(value []byte) { c.own(key, value) })
-			c.expect(found, "the expiry index lacks a key")
-		}
-		switch {
-		case e.is(codec.Large):
-			c.object(e)
-		case e.kind() != KindString:
-			p := pack(e.payload())
-			count, err := codec.CountRecords(p[min(packHeader, len(p)):])
-			c.expect(err == nil && count > 0 && count == p.len(), "a packed value has %d elements, not %d", int64(count), int64(p.len()))
+		keys, c.keys = keys+1, c.keys+1
+		c.progress(c.keys, c.totalKeys)
+		err := c.attempt(func() {
+			e := decodeEntry(space.id, name, row)
+			subexpiring += one(e.is(codec.FieldDeadlines))
+			if expiring += one(e.deadline != 0); e.due() != 0 {
+				c.scratch = codec.AppendTimed(c.scratch[:0], e.due(), name)
+				due.add(c.scratch, nil)
+			}
+			c.value(e)
+		})
+		if err != nil {
+			must(c.ctx.Err())
+			c.problems = append(c.problems, fmt.Errorf("database %d, key %.100q: %w", db, name, err))
+			c.expect(len(c.problems) < maxProblems, "there may be more")
 		}
 		return true
 	})
-	c.expect(keys == space.keys.Load(), "a database has %d keys, not %d", keys, space.keys.Load())
-	c.expect(expiring == space.expiring.Load(), "%d keys have a deadline, not %d", expiring, space.expiring.Load())
-	counted := space.subexpiring.Load()
-	c.expect(subexpiring == counted || counted < math.MinInt32, "%d hashes have fields with deadlines, not %d", subexpiring, counted)
-}
-
-func (c *checker) object(e *entry) {
-	o := newObject(c.tx.store, codec.ObjectName{Space: e.space, Object: codec.DecodeHandle(e.payload()).Object}, e.kind())
-	o.view, o.tx = c.view, c.tx
-	if e.kind() == KindStream {
-		c.stream(e, o)
+	if len(c.problems) > before {
 		return
 	}
-	members, order := o.tree(mainTree), o.tree(orderTree)
-	c.expect(members.count > 0 || e.kind() == KindString, "a collection is empty")
-
-	ordered := int64(0)
-	c.tree(members, func(key, value []byte) {
-		var orderKey []byte
-		switch e.kind() {
-		case KindZSet:
-			orderKey = codec.AppendOrderKey(nil, codec.Score(value), key[codec.MemberHashSize:])
-		case KindHash:
-			if deadline, _ := codec.SplitFieldValue(value); deadline != NoDeadline {
-				c.expect(e.fieldDue() != 0 && e.fieldDue() <= deadline, "a field lapses before its hash is due")
-				orderKey = codec.AppendTimed(nil, deadline, key[codec.MemberHashSize:])
-			}
-		default:
-		}
-		if orderKey != nil {
-			ordered++
-			c.expect(c.disk.get(order.elementSection(nil), orderKey, func([]byte) {}), "a member is missing from the order")
-		}
+	c.disk.scan(codec.ExpirySection(nil, space.id), nil, nil, func(key, value []byte) bool {
+		c.own(key, value)
+		indexed.add(key, value)
+		return true
 	})
-	c.tree(order, func(_, _ []byte) {})
-	c.expect(order.count == ordered, "the order has %d rows for %d members", order.count, ordered)
-}
-
-func (c *checker) tree(t *tree, visit func(key, value []byte)) {
-	var previous []byte
-	c.node(t, t.root, nil, nil, func(key, value []byte) {
-		c.expect(!t.keyed() || previous == nil || bytes.Compare(previous, key) < 0, "rows are out of order")
-		previous = append(previous[:0], key...)
-		visit(key, value)
-	})
-}
-
-// node checks what lies under an index node, whose keys must be in [low, high). A nil high is no bound.
-func (c *checker) node(t *tree, n *node, low, high []byte, visit func(key, value []byte)) {
-	c.ownNode(t, n.id)
-	for i, l := range n.links {
-		from, to := low, high
-		if i > 0 {
-			from = n.key(i)
-		}
-		if i+1 < len(n.links) {
-			to = n.key(i + 1)
-		}
-		if n.level > 1 {
-			child := t.readChild(n, i)
-			c.expect(child.sum() == l.Link, "an index node is at odds with its link")
-			c.node(t, child, from, to, visit)
-			continue
-		}
-		if t.paged() {
-			c.ownNode(t, l.ID)
-		}
-		run := t.run(n, i, &rows{})
-		c.expect(int64(run.bytesOf(0, run.len())) == l.Size, "a run is not of the %d bytes that its link says", l.Size)
-		for j := range run.len() {
-			key, value := run.row(j)
-			inRange := bytes.Compare(from, key) <= 0 && (to == nil || bytes.Compare(key, to) < 0)
-			c.expect(inRange || !t.keyed(), "a row lies outside its run")
-			if !t.paged() {
-				c.own(key, value)
-			}
-			visit(key, value)
-		}
-	}
-}
-
-func (c *checker) ownNode(t *tree, id uint64) {
-	c.expect(id < t.nextID, "node %d has an id that is still free", int64(id))
-	key := nodeKey(id)
-	c.disk.get(t.nodeSection(nil), key, func(value []byte) { c.own(key, value) })
+	n := int64(db)
+	c.expect(keys == space.keys.Load(), "database %d has %d keys, but counts %d", n, keys, space.keys.Load())
+	c.expect(expiring == space.expiring.Load(), "database %d has %d keys with a deadline, but counts %d", n, expiring, space.expiring.Load())
+	counted := space.subexpiring.Load()
+	c.expect(subexpiring == counted || counted < math.MinInt32, "database %d has %d hashes with field deadlines, but counts %d", n, subexpiring, counted)
+	c.expect(due == indexed, "the expiry index of database %d, with %d rows, does not match its %d deadlines", n, indexed.count, due.count)
 }

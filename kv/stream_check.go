@@ -16,9 +16,11 @@ func (c *checker) stream(e *entry, o *object) {
 	from, to := s.rowsUnder(s.tagKey(codec.StreamReceipts))
 	owned := 3 * (to - from)
 	for g := range s.groups {
+		c.view.trim()
 		pending, unowned := g.AllPending(0), g.UnownedCount()
 		owned += 1 + 2*g.ConsumerCount() + 3*pending.Len() - unowned
 		for i := range pending.Len() {
+			c.view.trim()
 			p := pending.At(i)
 			s.indexedRow(g.timeKey(p))
 			if p.Owner != 0 {

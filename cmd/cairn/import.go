@@ -48,7 +48,7 @@ var errInterrupted = errors.New("interrupted; nothing was changed")
 
 // misuse is a mistake in the command line of the running command.
 func misuse(c *cli.Context, message string) error {
-	return &cliError{errors.New(message), fmt.Sprintf(`see "cairn %s --help"`, c.Command.Name)}
+	return &cliError{errors.New(message), fmt.Sprintf(`see "%s --help"`, c.Command.HelpName)}
 }
 
 // repeated collects a flag's values as they are. A slice flag would split a pattern at commas and trim it.

@@ -40,8 +40,9 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
   cairn /etc/redis/redis.conf --port 6380
   cairn import --dir /var/lib/cairn dump.rdb
   cairn export --from 127.0.0.1:6379 dump.rdb
+  cairn backup --from 127.0.0.1:6379 /backups/cairn
   cairn serve --help`,
-		Commands:  []*cli.Command{serveCommand(), importCommand(), exportCommand(), repairCommand(), completionCommand()},
+		Commands:  []*cli.Command{serveCommand(), importCommand(), exportCommand(), backupCommand(), restoreCommand(), checkCommand(), repairCommand(), completionCommand()},
 		Writer:    stdout,
 		ErrWriter: stderr,
 		Action: func(c *cli.Context) error {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/cairndb/cairn/codec"
 	"github.com/cairndb/cairn/kv"
+	"github.com/cairndb/cairn/kv/journal"
 )
 
 // ErrCannotContinue means that the store's journal does not go on from the position asked for.
@@ -224,6 +225,9 @@ func (l *Local) Journal(from Position, linger time.Duration, sink Sink) (_ Statu
 // forward passes on the next piece, and notes whether it ends between transactions.
 func (l *Local) forward(ctx context.Context, sink Sink, whole *bool) error {
 	piece, err := l.follower.Next(ctx)
+	if _, damaged := errors.AsType[*journal.DamageError](err); damaged {
+		err = errors.Join(ErrCannotContinue, err) // The tables do not depend on it.
+	}
 	if err != nil {
 		return fmt.Errorf("reading the journal: %w", err)
 	}
