@@ -108,10 +108,10 @@ func libraryOf(name, result string) string {
 func TestImportReplaysAsRedisDoes(t *testing.T) {
 	dir := t.TempDir()
 	base := rdbOf(t, "SET base 1", "SET gone 1")
-	file := base + aofOf("DEL gone", "SET k 1 PXAT 5", "INCR k", "PERSIST k", "SET lapsed 1 PXAT 5", "LPUSH k x", "SHUTDOWN",
+	file := base + aofOf("DEL gone", "SET k 1 PXAT 5", "INCR k", "PERSIST k", "SET lapsed 1 PXAT 5", "HSET h f 1", "HPEXPIREAT h 5 FIELDS 1 f", "LPUSH k x", "SHUTDOWN",
 		"ARSET array 0 x", "RENAME array other", "DEL other", "SELECT 20", "MULTI", "SET far 1", "EXEC", "MULTI", "SET lost 1")
 	output := mustTransfer(t, "import", putFile(t, t.TempDir(), "file", gzipped(file)), "--dir", dir)
-	for _, want := range []string{"imported 3 keys", "left out 1 key: expired", "a MULTI with no EXEC", `["LPUSH" "k"] failed`, "--databases 21"} {
+	for _, want := range []string{"imported 3 keys", "left out 2 keys: expired", "a MULTI with no EXEC", `["LPUSH" "k"] failed`, "--databases 21"} {
 		if !strings.Contains(output, want) {
 			t.Errorf("no %q in:\n%s", want, output)
 		}

@@ -17,6 +17,7 @@ import (
 	"github.com/cairndb/cairn/commands/dataset"
 	"github.com/cairndb/cairn/compat/aof"
 	"github.com/cairndb/cairn/compat/num"
+	"github.com/cairndb/cairn/compat/rdb"
 	"github.com/cairndb/cairn/kv"
 )
 
@@ -259,7 +260,7 @@ func (r *replay) finish() error {
 	defer snapshot.Close()
 	for db := range snapshot.Databases() {
 		keys, expiring := snapshot.Size(db)
-		if keys == 0 || expiring == 0 && !r.standIns && len(r.Filter.Patterns) == 0 && r.Filter.HasDB(db) {
+		if keys == 0 || expiring == 0 && r.store.Subexpiring(db) == 0 && !r.standIns && len(r.Filter.Patterns) == 0 && r.Filter.HasDB(db) {
 			continue
 		}
 		r.tx.Select(db)
@@ -280,7 +281,7 @@ func (r *replay) prune(db int, name []byte, key kv.Key, nowMs int64) error {
 	switch standIn := r.standsFor(key); {
 	case !r.Filter.Has(db, name):
 		r.Filtered++
-	case key.Deadline() != kv.NoDeadline && key.Deadline() < nowMs:
+	case hasLapsed(key, nowMs):
 		r.Lapsed++
 	case standIn != nil:
 		kind, place, _ := strings.Cut(string(standIn), "\x00")
@@ -292,4 +293,28 @@ func (r *replay) prune(db int, name []byte, key kv.Key, nowMs int64) error {
 	}
 	r.tx.Declare(name)
 	return r.tx.Run(kv.Write, nil, func() error { r.tx.Key(name).Delete(); return nil })
+}
+
+// hasLapsed reports whether a key's deadline has passed, or that of each of its fields.
+func hasLapsed(key kv.Key, nowMs int64) bool {
+	if key.Deadline() != kv.NoDeadline && key.Deadline() < nowMs {
+		return true
+	}
+	return key.Kind() == kv.KindHash && kv.Hash{Key: key}.Expiring() && dataset.Visit(key, liveFieldFinder{nowMs: nowMs}) == nil
+}
+
+// liveFieldFinder ends a visit at the first field that has not lapsed.
+type liveFieldFinder struct {
+	rdb.Discard
+	nowMs int64
+}
+
+var errLiveField = errors.New("a field is live")
+
+// Field implements rdb.Visitor.
+func (f liveFieldFinder) Field(_, _ []byte, expireMs int64) error {
+	if expireMs == kv.NoDeadline || expireMs >= f.nowMs {
+		return errLiveField
+	}
+	return nil
 }
