@@ -60,6 +60,8 @@ func errExpireTime(command string) error {
 type expiryOption struct {
 	form expiryForm
 	time []byte // parsed last, because Redis reports syntax errors first
+	// lastWins takes several kinds. Of a repeated time, MSETEX passes on all but the last unchanged.
+	lastWins bool
 }
 
 // take reads an option from argument i on, and returns how many arguments it
@@ -68,7 +70,7 @@ type expiryOption struct {
 func (e *expiryOption) take(args Args, i int, bare expiryForm) int {
 	for _, form := range [...]expiryForm{expiryEX, expiryPX, expiryEXAT, expiryPXAT, bare} {
 		switch {
-		case !args.Is(i, expiryWords[form]) || e.form != expiryUnsaid && e.form != form:
+		case !args.Is(i, expiryWords[form]) || e.form != expiryUnsaid && e.form != form && !e.lastWins:
 		case form == bare:
 			e.form = form
 			return 1

@@ -107,7 +107,7 @@ func (a *applier) resolve(args Args) (*command, error) {
 	switch {
 	case err == nil && !c.accepts(len(args)):
 		return nil, errArity(c.fullName)
-	case err == nil && (c.mayReplicate() || c.fullName == "select" || c.fullName == "ping"):
+	case err == nil && (c.mayReplicate() && c.fullName != "migrate" || c.fullName == "select" || c.fullName == "ping"):
 		return c, nil
 	case isPassing(args):
 		a.ackDue = a.ackDue || args.Is(0, "replconf")

@@ -102,7 +102,7 @@ func setCommand(tx *kv.Tx, args Args, out *Reply) error {
 
 func setexSpec(name string, form expiryForm, summary string) Spec {
 	run := func(tx *kv.Tx, args Args, out *Reply) error {
-		options := setOptions{expiry: expiryOption{form, args[2]}}
+		options := setOptions{expiry: expiryOption{form: form, time: args[2]}}
 		return options.run(tx, name, args[1], args[3], out)
 	}
 	return Spec{Name: name, Arity: 4, Keys: keyAt(1), Flags: Write | DenyOOM, ACL: aclString, Summary: summary, Run: run}
@@ -194,7 +194,7 @@ func msetex(tx *kv.Tx, args Args, out *Reply) error {
 	if err != nil {
 		return err
 	}
-	var options setOptions
+	options := setOptions{expiry: expiryOption{lastWins: tx.Replaying()}}
 	if err := options.parse(args[2+len(pairs):], false); err != nil {
 		return err
 	}

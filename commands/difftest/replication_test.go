@@ -89,8 +89,7 @@ func (c *chain) add(kind string, program []string) {
 		}
 	})
 	if len(c.nodes) > 0 && c.do(n, "COMMAND", "INFO", "xnack").Items[0].IsNull() {
-		// Streams with these hold what only Redis 8 can.
-		c.lacking = strings.Fields("XNACK XCFGSET XIDMPRECORD IDMP IDMPAUTO XACKDEL XDELEX DELREF ACKED DIFF DIFF1 ANDOR ONE")
+		c.lacking = strings.Fields("XNACK XCFGSET XIDMPRECORD IDMP IDMPAUTO XACKDEL XDELEX DELREF ACKED DIFF DIFF1 ANDOR ONE 0x10 0x1p3")
 		if c.do(n, "COMMAND", "INFO", "hexpire").Items[0].IsNull() {
 			c.lacking = append(c.lacking, strings.Fields("HEXPIRE HPEXPIRE HEXPIREAT HPEXPIREAT HSETEX HGETEX")...)
 		}
@@ -184,6 +183,8 @@ func (c *chain) repeatable(args []string) bool {
 		return false
 	case !mixed:
 		return true
+	case strings.HasPrefix(args[0], "RESTORE"): // Older versions fail on their own stream, or crash.
+		return *redisProgram == "redis-server"
 	case args[0] == "SORT":
 		return !sortsWithTies(args)
 	case args[0] == "XREADGROUP" && c.nodes[0].kind != "cairn": // Redis does not pass on a second reading.
