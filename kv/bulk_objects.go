@@ -35,9 +35,11 @@ func (l *objectLane) begin(name codec.ObjectName) (err error) {
 	return nil
 }
 
-// holds reports whether the buffer is full to one part in so many.
+// holds reports whether the buffer is full to one part in so many. Only the start of a big one
+// counts, which stays in the processor's cache and leaves room for a big object.
 func (l *objectLane) holds(parts int) bool {
-	return len(l.filling.data) >= l.pool.bytes/parts || len(l.filling.order) >= l.pool.maxCount/parts
+	const counted = 8 << 20
+	return len(l.filling.data) >= min(l.pool.bytes, counted)/parts || len(l.filling.order) >= l.pool.maxCount/parts
 }
 
 // handOver empties the lane.
