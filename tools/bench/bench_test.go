@@ -96,3 +96,12 @@ func TestSummaries(t *testing.T) {
 		}
 	}
 }
+
+func TestTransfersOnCairn(t *testing.T) {
+	program := buildCairn(t)
+	runTiny(t, names{"transfer"}, "--servers", cairn, "--cairn", program, "--steps", "export")
+	err := run(t.Context(), []string{"--workloads", "mixed", "--data", "1mb", "--servers", cairn, "--cairn", program, "--dir", t.TempDir()}, io.Discard, io.Discard)
+	if err != nil {
+		t.Error(err)
+	}
+}

@@ -18,3 +18,8 @@ func TestReplicationSuite(t *testing.T) {
 		t.Errorf("error %v, and the report:\n%s", err, &out)
 	}
 }
+
+// TestTransfersOnRedis shows that Redis loads the files that the suite generates.
+func TestTransfersOnRedis(t *testing.T) {
+	runTiny(t, names{"transfer"}, "--servers", redis, "--steps", "export")
+}
