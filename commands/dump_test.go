@@ -18,6 +18,7 @@ import (
 	"github.com/cairndb/cairn/commands/dataset"
 	"github.com/cairndb/cairn/compat/rdb"
 	"github.com/cairndb/cairn/compat/resptest"
+	"github.com/cairndb/cairn/kv"
 )
 
 // succeed runs a command that must not fail.
@@ -316,4 +317,25 @@ func FuzzRestore(f *testing.F) {
 			t.Error(err)
 		}
 	})
+}
+
+// Each store hashes members in its own way, so the rows cannot just be carried over.
+func TestASnapshotsKeysCanBeCopiedToAnotherStore(t *testing.T) {
+	from, to := cairntest.New(t, cairntest.Options{}), cairntest.New(t, cairntest.Options{})
+	populate(t, from, rdb.Redis88)
+	sn, err := from.Store().Snapshot(t.Context())
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer sn.Close()
+	tx := to.Store().NewReplayTx()
+	err = sn.Each(0, nil, func(name []byte, key kv.Key) error {
+		tx.Declare(name)
+		return tx.Run(kv.Write, nil, func() error { key.CopyTo(tx.Key(name)); return nil })
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	resptest.SameContents(t, to, from)
+	sameReplies(t, to, from, "HGET 12-long-hash 1000", "SISMEMBER 11-long-set 1000", "ZSCORE 11-long-zset 1001")
 }
