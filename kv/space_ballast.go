@@ -59,6 +59,9 @@ func (s *Store) dropBallast() bool {
 func (s *Store) keepBallast(tables int) {
 	const least, most, manifestBytesPerTable = 32 << 10, 16 << 20, 256
 	d := &s.space
+	if s.stage != nil {
+		return // A stage leaves nothing in the folder until it is installed.
+	}
 	if d.reserve.Load() == 0 {
 		return // The file system does not say what is free.
 	}

@@ -6,9 +6,11 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"os"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/urfave/cli/v2"
@@ -23,7 +25,7 @@ func connectFlags() []cli.Flag {
 		&cli.StringFlag{Category: category, Name: "from", Usage: "read from the server at `HOST:PORT`, or at the path of a Unix socket"},
 		&cli.StringFlag{Category: category, Name: "user", Usage: "log in as the ACL user `NAME`", EnvVars: []string{"CAIRN_USER"}},
 		&cli.StringFlag{Category: category, Name: "password", Aliases: []string{"a", "pass"}, Usage: "log in with `PASSWORD`; the environment keeps it out of ps", EnvVars: []string{"CAIRN_PASSWORD", "REDISCLI_AUTH"}},
-		&cli.BoolFlag{Category: category, Name: "tls", Usage: "connect with TLS, which the next four flags also turn on", DisableDefaultText: true},
+		&cli.BoolFlag{Category: category, Name: "tls", Usage: "connect with TLS, which --cacert, --cert and --sni also turn on", DisableDefaultText: true},
 		&cli.StringFlag{Category: category, Name: "cacert", Usage: "trust the authorities in `FILE` instead of the system's"},
 		&cli.StringFlag{Category: category, Name: "cert", Usage: "present the client certificate in `FILE`"},
 		&cli.StringFlag{Category: category, Name: "key", Usage: "read the certificate's private key from `FILE`"},
@@ -71,6 +73,7 @@ func explainRemoteError(err error) error {
 	reply, _ := errors.AsType[remote.ReplyError](err)
 	op, _ := errors.AsType[*net.OpError](err)
 	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
+	_, plain := errors.AsType[tls.RecordHeaderError](err)
 	switch {
 	case reply.Code() == "NOAUTH", reply.Code() == "WRONGPASS":
 		return &cliError{err, "pass the right --password or set CAIRN_PASSWORD, and --user for an ACL user"}
@@ -80,6 +83,10 @@ func explainRemoteError(err error) error {
 		return &cliError{err, "try again when the server has loaded its data"}
 	case untrusted:
 		return &cliError{err, "pass the server's authority with --cacert, and the name in its certificate with --sni"}
+	case plain:
+		return &cliError{err, "pass the server's tls-port, or leave out --tls"}
+	case errors.Is(err, io.EOF), errors.Is(err, syscall.ECONNRESET):
+		return &cliError{err, "the server hung up: see its log, and pass --tls if that is its tls-port"}
 	case op != nil && op.Op == "remote error":
 		return &cliError{err, "pass a --cert and --key that the server trusts"}
 	case op != nil && op.Op == "dial":

@@ -152,5 +152,9 @@ func runPrune(c *cli.Context) error {
 		text = backupTable(pruned.Removed)
 	}
 	removed := counted(int64(len(pruned.Removed)), "backup", "backups")
-	return report(c, pruned, text+fmt.Sprintf(format, removed, len(pruned.Kept), progress.Size(pruned.FreedBytes)))
+	text += fmt.Sprintf(format, removed, len(pruned.Kept), progress.Size(pruned.FreedBytes))
+	if len(pruned.Removed) > 0 && pruned.FreedBytes == 0 {
+		text += "what is kept builds on the same base; \"cairn backup --full\" takes a new one\n"
+	}
+	return report(c, pruned, text)
 }

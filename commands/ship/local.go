@@ -195,6 +195,9 @@ func (l *Local) Journal(from Position, linger time.Duration, sink Sink) (_ Statu
 	}
 	// A new id ends the follower, so all of its pieces belong to this one.
 	status := l.status()
+	if err := context.Cause(l.follower.Context()); err != nil {
+		return Status{}, err
+	}
 	l.followed = Position{status.ID, from.Offset}
 	if err := sink.Begin(status); err != nil {
 		return Status{}, err

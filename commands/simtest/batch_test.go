@@ -154,6 +154,9 @@ func TestPowerCutTearsNoBatch(t *testing.T) {
 					t.Fatal(err)
 				}
 				got := dump(on(survivor))
+				if err := survivor.Check(); err != nil {
+					t.Fatal(err)
+				}
 				survivor.Abandon()
 				switch missing := differences(got, after); {
 				case len(missing) == 0:

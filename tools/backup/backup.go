@@ -17,7 +17,9 @@ const (
 	// keepFor is how long a server keeps its journal for the next backup. It covers a weekly one that fails once.
 	keepFor = 15 * 24 * time.Hour
 	// A chain's journal may grow to the size of the store, or to this, before a new base makes restores faster.
-	defaultMinChainBytes = 64 << 20
+	defaultMinChainBytes = 16 << 20
+	// A base may be this many times the size of the store, before a new one lets pruning free it.
+	maxShrinkage = 8
 )
 
 // ErrBadName refuses the name of a new backup.
@@ -127,6 +129,8 @@ func (w *writer) extendLast(linger time.Duration, bar *progress.Bar) (reason str
 		return "the store has another history, or no longer has the journal since the last backup", nil
 	case err == nil && last.End.Offset-last.Start > max(last.StoreBytes, w.minChainBytes):
 		return "the journal since the last one has outgrown the store", nil
+	case err == nil && last.TableBytes > max(maxShrinkage*last.StoreBytes, w.minChainBytes):
+		return "the store has become much smaller than the last one", nil
 	}
 	return "", err
 }

@@ -13,6 +13,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/cockroachdb/pebble/v2/vfs"
+
 	"github.com/cairndb/cairn/commands/cairntest"
 	"github.com/cairndb/cairn/commands/ship"
 	"github.com/cairndb/cairn/compat/resptest"
@@ -121,6 +123,48 @@ func TestAGrownJournalGetsANewBase(t *testing.T) {
 	if next := s.backUp(); !strings.Contains(next.Reason, "outgrown") {
 		t.Errorf("%+v", next)
 	}
+}
+
+func TestAShrunkenStoreGetsANewBase(t *testing.T) {
+	s := newSite(t, 0)
+	s.opts.minChainBytes = 100 << 10
+	s.run("SET big " + s.noise(1<<20))
+	s.backUp()
+	s.run("FLUSHALL")
+	s.must(s.Evict())
+	for deadline := time.Now().Add(time.Minute); s.Store().Stats().DiskBytes > 100<<10 && time.Now().Before(deadline); {
+		time.Sleep(5 * time.Millisecond)
+	}
+	if next := s.backUp(); !strings.Contains(next.Reason, "smaller") {
+		t.Errorf("%+v", next)
+	}
+}
+
+func TestDamageToTheServersJournalGetsANewBase(t *testing.T) {
+	s, files := newSite(t, 0), vfs.NewMem()
+	s.Server = cairntest.New(t, cairntest.Options{FS: files})
+	s.backUp()
+	s.run("SET key value")
+	s.must(s.Evict())
+	file, err := files.OpenReadWrite("data/cairn-journal/00000000000000000000.journal", vfs.WriteCategoryUnspecified)
+	s.must(err)
+	defer func() { s.must(file.Close()) }()
+	flip := func() {
+		var b [1]byte
+		_, err := file.ReadAt(b[:], 45)
+		b[0] ^= 1
+		_, writeErr := file.WriteAt(b[:], 45)
+		s.must(errors.Join(err, writeErr))
+	}
+	flip()
+	defer flip()
+	if err := s.Check(); !strings.Contains(fmt.Sprint(err), "journal is damaged") {
+		t.Errorf("the check gave %v", err)
+	}
+	if !s.backUp().NewBase {
+		t.Error("no new base was taken")
+	}
+	s.expect(Target{}, s.contents())
 }
 
 var errCut = errors.New("the connection was cut")

@@ -19,6 +19,9 @@ const (
 	// stopGrace is how long the last round may take.
 	stopGrace = 3 * time.Second
 
+	// followChainBytes stands in for defaultMinChainBytes, so that a small, busy store does not get a base every minute.
+	followChainBytes = 1 << 30
+
 	minRetryPause = 100 * time.Millisecond
 	maxRetryPause = 2 * time.Second
 )
@@ -83,6 +86,7 @@ type follower struct {
 }
 
 func startFollowing(ctx context.Context, opts Options) (*follower, error) {
+	opts.minChainBytes = followChainBytes
 	w, err := newWriter(ctx, opts)
 	if err != nil {
 		return nil, err
