@@ -23,6 +23,9 @@ var memberSpecs = map[string]memberSpec{
 
 var errFarEnough = errors.New("no more commands are worth a look")
 
+// Cold reports whether the session's commands have lately needed the disk.
+func (s *Session) Cold() bool { return s.tx.Cold() }
+
 // ReadAhead may precede Do. If the session has been missing the hot tier, it fetches at once what this
 // command and the whole ones in pipeline will need.
 func (s *Session) ReadAhead(args Args, pipeline []byte) {

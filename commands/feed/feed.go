@@ -51,7 +51,7 @@ type Link interface {
 // Feed is one replica's.
 type Feed struct {
 	store    *kv.Store
-	link     Link
+	conn     net.Conn
 	request  Request
 	settings *settings.Registry
 	log      *slog.Logger
@@ -71,7 +71,7 @@ var errStopped = errors.New("the connection was closed")
 
 // Start feeds a replica in the background, until Stop or a failure. Then it closes the link.
 func Start(store *kv.Store, link Link, request Request, registry *settings.Registry, log *slog.Logger) *Feed {
-	f := &Feed{store: store, link: link, request: request, settings: registry, log: log, done: make(chan struct{}), acks: make(chan struct{}, 1)}
+	f := &Feed{store: store, conn: link.Socket(), request: request, settings: registry, log: log, done: make(chan struct{}), acks: make(chan struct{}, 1)}
 	f.ctx, f.cancel = context.WithCancelCause(context.Background())
 	f.start.Store(-1)
 	context.AfterFunc(f.ctx, link.Close)
@@ -200,12 +200,12 @@ func (f *Feed) sendJournal(out *bufio.Writer, follower *kv.Follower) error {
 type socket struct{ *Feed }
 
 func (s socket) Write(data []byte) (sent int, err error) {
-	conn, timeout := s.link.Socket(), time.Duration(s.settings.Values().Replica.TimeoutSeconds)*time.Second
+	timeout := time.Duration(s.settings.Values().Replica.TimeoutSeconds) * time.Second
 	for sent < len(data) && err == nil {
 		// The deadline comes first, so that it cannot undo the one that closing the link sets.
-		if err = errors.Join(conn.SetWriteDeadline(time.Now().Add(timeout)), context.Cause(s.ctx)); err == nil {
+		if err = errors.Join(s.conn.SetWriteDeadline(time.Now().Add(timeout)), context.Cause(s.ctx)); err == nil {
 			var n int
-			n, err = conn.Write(data[sent:min(len(data), sent+bufferBytes)])
+			n, err = s.conn.Write(data[sent:min(len(data), sent+bufferBytes)])
 			sent += n
 		}
 	}

@@ -108,13 +108,16 @@ func (p *Parser) Fill(n int) {
 	}
 }
 
+// Idle reports whether it holds no part of a command.
+func (p *Parser) Idle() bool { return p.missing == 0 && p.pos == len(p.buf) }
+
 // Unparsed returns the input that follows the last command.
 func (p *Parser) Unparsed() []byte { return p.buf[p.pos:] }
 
 // Release gives up the Parser's buffer, unless it holds part of a command. It
 // invalidates the last command.
 func (p *Parser) Release() {
-	if p.missing > 0 || p.pos < len(p.buf) {
+	if !p.Idle() {
 		return
 	}
 	switch cap(p.buf) {

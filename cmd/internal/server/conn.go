@@ -4,6 +4,7 @@ import (
 	"errors"
 	"log/slog"
 	"net"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -48,24 +49,31 @@ type conn struct {
 	overSoft time.Time   // since when unsent has been past the soft limit
 	trusted  bool        // it has been logged in
 	streams  atomic.Bool // another goroutine may write to Socket
+
+	loops               *loops
+	turn                sync.Mutex  // is held by the goroutine that is using the connection
+	heard               atomic.Bool // from, while it was lodged
+	lightTurns, returns int
 }
 
 func (s *server) newConn(socket net.Conn) (*conn, error) {
-	c := &conn{log: s.log, settings: s.settings, ledger: s.ledger, refusals: &s.refusals}
+	c := &conn{log: s.log, settings: s.settings, ledger: s.ledger, loops: s.loops, refusals: &s.refusals}
 	c.backlog.place, c.staged.place, c.unsent.place = s.spools, s.spools, s.spools
 	return c, c.wire.init(socket, c)
 }
 
 // serve runs the client's commands until it leaves or is stopped.
 func (c *conn) serve() {
+	c.turn.Lock()
 	defer c.session.Close()
 	defer c.discardBuffers()
 	if c.secure != nil && !c.logIn() {
 		return
 	}
 	for c.open() && c.fill() {
-		c.runCommands()
+		light := c.wasLight(c.runCommands())
 		c.flush()
+		c.noteTurn(light)
 	}
 	_ = c.drain(untilEmpty) // The connection ends either way.
 }
@@ -79,9 +87,10 @@ func (c *conn) discardBuffers() {
 	c.ledger.release(&c.claim)
 }
 
-func (c *conn) runCommands() {
+// runCommands runs those that have arrived, and returns how many. One that blocks counts as many.
+func (c *conn) runCommands() (count int) {
 	c.session.AwaitTurn()
-	for c.open() {
+	for ; c.open(); count++ {
 		limits := c.session.Limits()
 		c.trusted = c.trusted || !limits.Guest
 		args, err := c.parser.Next(limits)
@@ -89,17 +98,19 @@ func (c *conn) runCommands() {
 			c.session.Refuse(err)
 		}
 		if args == nil {
-			return
+			break
 		}
 		c.session.ReadAhead(args, c.parser.Unparsed())
 		if c.session.Do(args); c.session.Blocked() {
 			c.awaitReply()
+			count += lightCommands
 		}
 		if c.session.Buffered() >= flushBytes {
 			c.flush()
 			c.session.AwaitTurn()
 		}
 	}
+	return count
 }
 
 // awaitReply waits for a blocked command. It goes on reading, to notice if the client leaves.
@@ -144,6 +155,7 @@ func (c *conn) drop(message string, cause error) {
 // Socket implements commands.Link.
 func (c *conn) Socket() net.Conn {
 	c.streams.Store(true)
+	c.leave()
 	if c.secure != nil {
 		return c.secure.tls
 	}

@@ -52,6 +52,7 @@ type server struct {
 
 	settings *settings.Registry
 	ledger   *ledger
+	loops    *loops
 	spools   *spoolPlace
 	refusals handshakeFailures
 	refusing chan struct{} // has a token for each TLS client that is being turned away
@@ -112,7 +113,12 @@ func Run(ctx context.Context, config Config) error {
 		log.Warn("the limit on open files allows fewer clients than maxclients; raise it with ulimit -n", "clients", engine.ClientCapacity)
 	}
 
-	s := &server{engine: engine, log: log, dir: conf.Dir, conns: map[*conn]struct{}{}}
+	loops, err := newLoops(store.Settle)
+	if err != nil {
+		sweeper.Stop()
+		return errors.Join(fmt.Errorf("cannot create an event loop: %w", err), store.Close())
+	}
+	s := &server{engine: engine, loops: loops, log: log, dir: conf.Dir, conns: map[*conn]struct{}{}}
 	addrs := s.listen(config)
 	s.running.Go(engine.Sample)
 	endpoints.Watch(engine)
@@ -140,7 +146,7 @@ func Run(ctx context.Context, config Config) error {
 	defer unlock()
 	engine.StopReplication()
 	sweeper.Stop()
-	saveErr := engine.StopSaving()
+	saveErr := errors.Join(engine.StopSaving(), loops.close())
 	if err := store.Close(); err != nil {
 		return &StoreError{"close", conf.Dir, err}
 	}

@@ -16,7 +16,6 @@ var longAgo = time.Unix(1, 0)
 type socket interface {
 	net.Conn
 	syscall.Conn
-	CloseWrite() error
 }
 
 // inputOwner lends a wire memory only for as long as there is something to read.
@@ -40,6 +39,12 @@ type wire struct {
 	asleep bool   // it waits for input
 	woken  bool   // Wake has been called since it last did
 	reads  uint32 // that have ended
+	// While a loop has it, socket is closed and bare is the connection. Only the goroutine that is using the wire changes these.
+	loop          *loop
+	bare          int
+	visit         uint64 // the loop's last
+	recalled      chan struct{}
+	local, remote string
 
 	// The callbacks for raw, with their arguments and results, are made once
 	// so that reading and writing allocate nothing.
@@ -56,7 +61,11 @@ func (w *wire) init(accepted net.Conn, owner inputOwner) (err error) {
 	if w.socket, ok = accepted.(socket); !ok {
 		return fmt.Errorf("a %T is not a socket", accepted)
 	}
-	w.owner = owner
+	w.owner, w.remote, w.local = owner, w.socket.RemoteAddr().String(), w.socket.LocalAddr().String()
+	// As in Redis, both ends of a Unix socket are its path and port 0.
+	if addr, ok := w.socket.LocalAddr().(*net.UnixAddr); ok {
+		w.remote, w.local = addr.Name+":0", addr.Name+":0"
+	}
 	w.tryRead, w.tryWrite, w.tryPeek = w.readSocket, w.writeSocket, w.peekSocket
 	w.raw, err = w.socket.SyscallConn()
 	return err
@@ -65,6 +74,7 @@ func (w *wire) init(accepted net.Conn, owner inputOwner) (err error) {
 // read waits for input, which it leaves in the owner's space, or for Wake.
 // It returns false when the input has ended.
 func (w *wire) read() (input []byte, ok bool) {
+	w.leave()
 	w.inputEnded = false
 	err := w.raw.Read(w.tryRead)
 	input, w.input = w.input, nil
@@ -101,6 +111,7 @@ func (w *wire) Wake() {
 		_ = w.socket.SetReadDeadline(longAgo)
 	}
 	w.woken = true
+	w.recall()
 }
 
 // nap reports whether the wire waits for input, and a number that differs for each such wait.
@@ -111,7 +122,18 @@ func (w *wire) nap() (id uint32, asleep bool) {
 }
 
 // HungUp implements commands.Link. It asks the system, as the connection's goroutine may not have run since.
-func (w *wire) HungUp() bool { return w.stopped.Load() || w.raw.Control(w.tryPeek) != nil || w.hungUp }
+func (w *wire) HungUp() bool { return w.stopped.Load() || w.control(w.tryPeek) != nil || w.hungUp }
+
+// control lends any goroutine the socket's descriptor, for a call that does not wait.
+func (w *wire) control(use func(fd uintptr)) error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.loop == nil {
+		return w.raw.Control(use)
+	}
+	use(uintptr(w.bare))
+	return nil
+}
 
 func (w *wire) peekSocket(fd uintptr) {
 	var first [1]byte
@@ -122,7 +144,11 @@ func (w *wire) peekSocket(fd uintptr) {
 // offer writes what the socket takes at once, and returns the rest. The socket's own error is left for the next wait to find.
 func (w *wire) offer(data []byte) (rest []byte, err error) {
 	w.output = data
-	err = w.raw.Write(w.tryWrite)
+	if w.loop == nil {
+		err = w.raw.Write(w.tryWrite)
+	} else {
+		w.writeSocket(uintptr(w.bare))
+	}
 	rest, w.output = w.output, nil
 	return rest, err
 }
@@ -135,6 +161,7 @@ func (w *wire) writeSocket(fd uintptr) bool {
 
 // pour writes from a spool until that is empty or the time is up. It holds no memory while it waits.
 func (w *wire) pour(from *spool, patience time.Duration) (err error) {
+	w.leave()
 	if w.setWriteDeadline(time.Now().Add(patience)) {
 		defer w.setWriteDeadline(time.Time{})
 	}
@@ -157,6 +184,7 @@ func (w *wire) setWriteDeadline(deadline time.Time) bool {
 
 // siphon passes input to keep, on a goroutine of its own, until stop is called or keep returns false.
 func (w *wire) siphon(keep func(input []byte) bool) (stop func()) {
+	w.leave()
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
@@ -192,21 +220,23 @@ func (w *wire) stop() { w.stopBy(time.Now().Add(stopGrace)) }
 // Close implements commands.Link.
 func (w *wire) Close() {
 	w.stopBy(longAgo)
-	_ = w.socket.CloseWrite() // The client learns at once, even if a command is still running.
+	// The client learns at once, even if a command is still running. It fails only if the client has left.
+	_ = w.control(func(fd uintptr) { _ = syscall.Shutdown(int(fd), syscall.SHUT_WR) })
 }
 
 func (w *wire) stopBy(writeDeadline time.Time) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.stopped.Store(true)
+	w.recall()
+	w.interrupt(writeDeadline)
+}
+
+// interrupt needs mu.
+func (w *wire) interrupt(writeDeadline time.Time) {
 	_ = w.socket.SetReadDeadline(longAgo)
 	_ = w.socket.SetWriteDeadline(writeDeadline)
 }
 
-// Addrs implements commands.Link. As in Redis, both ends of a Unix socket are its path and port 0.
-func (w *wire) Addrs() (remote, local string) {
-	if addr, ok := w.socket.LocalAddr().(*net.UnixAddr); ok {
-		return addr.Name + ":0", addr.Name + ":0"
-	}
-	return w.socket.RemoteAddr().String(), w.socket.LocalAddr().String()
-}
+// Addrs implements commands.Link.
+func (w *wire) Addrs() (remote, local string) { return w.remote, w.local }
