@@ -29,7 +29,7 @@
 //   - Rounding in the scores that STOREDIST writes, which comes from Redis's C
 //     library: one part in 10^13.
 //
-// Three documented differences are not sent: OBJECT IDLETIME, LSET with an index
+// OBJECT IDLETIME is not sent, nor two documented differences: LSET with an index
 // past 32 bits, and SET with GET and a digest of the wrong length.
 //
 // To add commands, add a family to families_test.go. If Redis leaves part of a
