@@ -22,7 +22,7 @@ type shares struct {
 
 func (s *Store) shares(total int64) shares {
 	// The program's own pages, the runtime's tables, and what else the heap holds in an idle server.
-	const program, runtimeTables, idleHeap = 17 << 20, 7 << 20, 3 << 20
+	const program, runtimeTables, idleHeap = 24 << 20, 7 << 20, 3 << 20
 	sh := shares{cache: total / 5}
 	if !s.opts.OwnsProcess {
 		sh.hot = total / 2
@@ -46,6 +46,7 @@ type budget struct {
 	cache     *pebble.Cache
 	unreserve func()
 	borrowers int
+	squeeze   int64  // what the heap needs beyond its share, even with the hot tier at its least
 	cycles    uint64 // of the collector, when the heap was last looked at
 }
 
@@ -86,17 +87,27 @@ func (s *Store) applyBudget() {
 	if b.shares = s.shares(bytes); b.borrowers > 0 {
 		b.shares.hot, b.shares.cache = b.shares.hot/2, b.shares.cache*3/4
 	}
-	if b.unreserve != nil {
-		b.unreserve()
-	}
-	b.unreserve = b.cache.Reserve(int(max(b.cache.MaxSize()-b.shares.cache, 0)))
+	s.applySqueeze()
 	s.meter.limit.Store(b.shares.hot)
 	// A bigger budget buys rarer checkpoints with a longer recovery, up to a point.
 	s.meter.workLimit.Store(min(max(bytes/128, 1<<20), 8<<20))
 	s.meter.journalLimit.Store(min(max(bytes, 64<<20), 1<<30))
 	if s.opts.OwnsProcess {
 		debug.SetGCPercent(200)
-		debug.SetMemoryLimit(b.shares.heap)
+	}
+}
+
+// applySqueeze gives the heap up to half of the block cache, and then a tenth of the budget on top.
+// It needs the budget's lock.
+func (s *Store) applySqueeze() {
+	b := &s.budget
+	fromCache := min(b.squeeze, b.shares.cache/2)
+	if b.unreserve != nil {
+		b.unreserve()
+	}
+	b.unreserve = b.cache.Reserve(int(max(b.cache.MaxSize()-b.shares.cache+fromCache, 0)))
+	if s.opts.OwnsProcess {
+		debug.SetMemoryLimit(b.shares.heap + fromCache*one(cacheOffHeap) + min(b.squeeze-fromCache, b.total.Load()/10))
 	}
 }
 
@@ -125,7 +136,13 @@ func (s *Store) watchHeap() {
 	if cycles := samples[0].Value.Uint64(); cycles != b.cycles {
 		b.cycles = cycles
 		other := int64(samples[1].Value.Uint64()+samples[2].Value.Uint64()) - s.meter.hot.Load()
-		target := min(max(b.shares.live-other, b.shares.hot/3), b.shares.hot)
+		least := b.shares.hot / 4
+		target := min(max(b.shares.live-other, least), b.shares.hot)
+		// It rises at once, and falls by steps.
+		if squeeze := max((other+least-b.shares.live)/2*3, b.squeeze/4*3, 0); squeeze != b.squeeze {
+			b.squeeze = min(squeeze, b.total.Load()/5)
+			s.applySqueeze()
+		}
 		s.meter.limit.Store((s.meter.limit.Load() + target) / 2)
 	}
 }

@@ -124,7 +124,7 @@ var inertGroups = []struct {
 	{"There is no event loop to tune, and all cores are used", []Setting{
 		count("hz", "10"), flag("dynamic-hz", "yes"), atStart(count("io-threads", "1")), count("lookahead", "16"), count("active-expire-effort", "1"),
 		count("max-new-connections-per-cycle", "10"), count("max-new-tls-connections-per-cycle", "1"),
-		count("maxmemory-eviction-tenacity", "10"), count("maxmemory-samples", "5"), count("lfu-log-factor", "10"), count("lfu-decay-time", "1"),
+		count("maxmemory-eviction-tenacity", "10"),
 	}},
 	{"They are left to the system and the service manager", []Setting{
 		atStart(count("tcp-backlog", "511")), word("bind-source-addr", ""), word("oom-score-adj", "no"), phrase("oom-score-adj-values", "0 200 800"),
