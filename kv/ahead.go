@@ -5,6 +5,7 @@ import (
 	"hash/maphash"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/cairndb/cairn/codec"
 )
@@ -124,12 +125,19 @@ func (tx *Tx) ReadAhead() {
 	s.filesMu.RLock()
 	defer s.filesMu.RUnlock()
 	a.committed = s.committed.Load()
-	last := len(a.rows) - 1
-	a.running.Add(last)
-	for i := range a.rows[:last] {
+	// A read in flight takes some 40 KB, so a crowd of sessions leaves all of its rows to the fetchers.
+	handed := len(a.rows)
+	if s.fetchers.beside.Add(1) <= maxFetchers/4 {
+		handed--
+	}
+	a.running.Add(handed)
+	for i := range a.rows[:handed] {
 		s.fetchers.start(&a.rows[i])
 	}
-	a.rows[last].read()
+	if handed < len(a.rows) {
+		a.rows[handed].read()
+	}
+	s.fetchers.beside.Add(-1)
 	a.running.Wait()
 }
 
@@ -218,8 +226,9 @@ func (tx *Tx) fetched(section, key []byte) *fetch {
 
 // fetchers are goroutines that outlive a read, since growing a stack to Pebble's depth costs as much as one.
 type fetchers struct {
-	once  sync.Once
-	queue chan *fetch
+	once   sync.Once
+	queue  chan *fetch
+	beside atomic.Int32 // sessions that are handing out rows, or reading one themselves
 }
 
 func (p *fetchers) start(f *fetch) {

@@ -2,7 +2,6 @@ package kv
 
 import (
 	"errors"
-	"runtime"
 	"sync"
 	"time"
 
@@ -116,7 +115,7 @@ func (c *scheduler) Register(_ int, db pebble.DBForCompaction) {
 			case <-ticker.C:
 			}
 			for c.take() {
-				if !db.Schedule(c) {
+				if !db.Schedule(c.grant()) {
 					c.release()
 					break
 				}
@@ -157,7 +156,7 @@ func (c *scheduler) release() {
 // TrySchedule implements pebble.CompactionScheduler.
 func (c *scheduler) TrySchedule() (bool, pebble.CompactionGrantHandle) {
 	if c.take() {
-		return true, c
+		return true, c.grant()
 	}
 	c.UpdateGetAllowedWithoutPermission() // The granter may hold a slot that it has no use for.
 	return false, nil
@@ -171,22 +170,34 @@ func (c *scheduler) UpdateGetAllowedWithoutPermission() {
 	}
 }
 
+// grant is one compaction's leave to run.
+type grant struct {
+	pacer
+	scheduler *scheduler
+	started   bool
+}
+
+func (c *scheduler) grant() *grant { return &grant{pacer: pacer{store: c.store}, scheduler: c} }
+
 // Started implements pebble.CompactionGrantHandle.
-func (*scheduler) Started() {}
+func (g *grant) Started() {
+	g.started = true
+	g.store.compactions.Add(1)
+}
 
 // CumulativeStats implements pebble.CompactionGrantHandle.
-func (*scheduler) CumulativeStats(pebble.CompactionGrantHandleStats) {}
+func (*grant) CumulativeStats(pebble.CompactionGrantHandleStats) {}
 
-// MeasureCPU implements pebble.CompactionGrantHandle. A compaction calls it every few rows, and so
-// lets waiting commands go first.
-func (*scheduler) MeasureCPU(kind pebble.CompactionGoroutineKind) {
+// MeasureCPU implements pebble.CompactionGrantHandle. A compaction calls it every few rows.
+func (g *grant) MeasureCPU(kind pebble.CompactionGoroutineKind) {
 	if kind == pebble.CompactionGoroutinePrimary {
-		runtime.Gosched()
+		g.pace()
 	}
 }
 
 // Done implements pebble.CompactionGrantHandle.
-func (c *scheduler) Done() {
-	c.release()
-	c.UpdateGetAllowedWithoutPermission()
+func (g *grant) Done() {
+	g.store.compactions.Add(-one(g.started))
+	g.scheduler.release()
+	g.scheduler.UpdateGetAllowedWithoutPermission()
 }

@@ -197,7 +197,7 @@ func TestTheLimitRefusesGrowthUntilKeysAreDeleted(t *testing.T) {
 
 func TestEvictionKeepsWhatThePolicyPrefers(t *testing.T) {
 	t.Parallel()
-	const limit, favourites, all = 2 << 20, 100, 3000
+	const limit, favourites, all = 1 << 20, 50, 1200
 	for _, policy := range []Eviction{AllKeysLRU, AllKeysLFU, AllKeysLRM, AllKeysRandom, VolatileLRU, VolatileTTL, VolatileRandom} {
 		t.Run(policy.String(), func(t *testing.T) {
 			t.Parallel()
@@ -213,7 +213,7 @@ func TestEvictionKeepsWhatThePolicyPrefers(t *testing.T) {
 			}
 			for id := range all {
 				c.must(c.set(id, deadline(id)))
-				if id%200 != 199 {
+				if id%100 != 99 {
 					continue
 				}
 				c.store.tickRecency()

@@ -116,6 +116,7 @@ type Store struct {
 	nextObject    atomic.Uint64
 	sessions      atomic.Uint32
 	diskReads     atomic.Int64
+	compactions   atomic.Int64 // running
 	keyReads      atomic.Int64
 	expiredKeys   atomic.Int64
 	expiredFields atomic.Int64

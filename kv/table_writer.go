@@ -27,6 +27,8 @@ type tableWriter struct {
 	whole     bool     // write one table, whatever its size
 
 	rowBytes, fileBytes int64 // written so far
+	pacer               pacer
+	steps               int
 
 	table   *sstable.Writer
 	spanEnd []byte // of the last span written
@@ -39,7 +41,7 @@ type tableWriter struct {
 
 func newTableWriter(s *Store, spans []codec.Span) *tableWriter {
 	slices.SortFunc(spans, func(a, b codec.Span) int { return bytes.Compare(a.Start, b.Start) })
-	w := &tableWriter{store: s}
+	w := &tableWriter{store: s, pacer: pacer{store: s}}
 	for _, span := range spans {
 		switch last := len(w.spans) - 1; {
 		case last < 0 || bytes.Compare(span.Start, w.spans[last].End) > 0:
@@ -61,6 +63,9 @@ func (w *tableWriter) section(prefix []byte, n int, key func(i int) []byte, valu
 	}
 	shortened := map[int][]byte{}
 	stored := func(i int) []byte {
+		if w.steps++; w.steps%128 == 0 {
+			w.pacer.pace()
+		}
 		if i >= n {
 			return deletions.key(i - n)
 		}
@@ -164,6 +169,8 @@ func (w *tableWriter) openTable() {
 	var file vfs.File
 	if file, w.err = s.opts.FS.Create(path, vfs.WriteCategoryUnspecified); w.err == nil {
 		w.paths = append(w.paths, path)
+		// One big sync at the end would hold up the journal's.
+		file = vfs.NewSyncingFile(file, vfs.SyncingFileOptions{BytesPerSync: s.tables.BytesPerSync})
 		w.table = s.newTable(file, 0)
 	}
 }

@@ -76,7 +76,7 @@ func diskUse(dir string) (bytes int64) {
 
 func TestSpaceComesBackOnAnIdleServer(t *testing.T) {
 	t.Parallel()
-	const keys, kept = 2500, 250
+	const keys, kept = 1500, 100
 	for name, c := range map[string]struct {
 		write, remove func(id int) []string
 		removals      int

@@ -15,7 +15,7 @@ import (
 )
 
 // generated is the suites that need no other client than the generator.
-var generated = names{"hot", "big", "memory", "scale"}
+var generated = names{"hot", "big", "memory", "scale", "soak"}
 
 // runTiny runs every workload of some suites at its smallest size. The generator
 // checks each reply, so this tests the server as well.
