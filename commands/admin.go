@@ -38,7 +38,7 @@ var debugActions = []Spec{
 	{Name: "listpack", Arity: 3, Usage: "<key>", Summary: "Log how a packed value is stored.", Session: debugListpack},
 	{Name: "object", Arity: 3, Usage: "<key>", Summary: "Say how a value is stored.", Session: debugObject},
 	{Name: "log", Arity: 3, Usage: "<message>", Summary: "Write a message to the log.", Session: debugLog},
-	{Name: "set-active-expire", Arity: 3, Usage: "(0|1)", Summary: "Pause or resume background expiry.", Session: debugSetActiveExpire},
+	{Name: "set-active-expire", Arity: 3, Usage: "(0|1)", Summary: "Pause or resume background expiry. While it is paused, a command removes only the lapsed hash fields that it names.", Session: debugSetActiveExpire},
 	{Name: "sleep", Arity: 3, Usage: "<seconds>", Summary: "Hold up all commands on data for that long.", Session: debugSleep},
 }
 
@@ -170,10 +170,34 @@ func debugLog(s *Session, args Args, _ *Reply) error {
 // As in Redis, DEBUG takes a malformed number for zero.
 
 func debugSetActiveExpire(s *Session, args Args, _ *Reply) error {
-	if active, _ := args.Int(2); s.server.Sweeper != nil {
+	active, _ := args.Int(2)
+	if s.server.Sweeper != nil {
 		s.server.Sweeper.SetActive(active != 0)
 	}
+	if active == 0 {
+		s.server.store.SetLapseRule(lazyLapse)
+	} else {
+		s.server.store.SetLapseRule(nil)
+	}
 	return nil
+}
+
+// lazyLapse is what a command does about lapsed hash fields in Redis, apart from background expiry.
+func lazyLapse(args [][]byte) kv.Lapse {
+	c := findCommand(args[0])
+	if c == nil {
+		return kv.RemoveAll
+	}
+	switch c.Name {
+	case "exists", "type", "object", "hlen", "hdel":
+		return kv.RemoveNone
+	case "hgetall", "hkeys", "hvals", "hscan":
+		return kv.HideAll
+	}
+	if c.ACL&aclHash != 0 && c.Name != "hrandfield" {
+		return kv.RemoveNamed
+	}
+	return kv.RemoveAll
 }
 
 func debugSleep(s *Session, args Args, _ *Reply) error {

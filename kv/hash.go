@@ -9,7 +9,7 @@ import (
 // Hash is a key as a hash. A packed one keeps Redis's order: the fields that have a deadline by that,
 // and then the others as they were inserted.
 //
-// Lapsed fields are removed or hidden when the key is opened, so no method shows one.
+// Lapsed fields are removed or hidden when the key is opened, so no method shows one, unless a test has set a Lapse rule.
 type Hash struct{ Key }
 
 // Len is the number of fields.

@@ -88,7 +88,7 @@ func (r *ref) expire() {
 		r.tx.store.expiredKeys.Add(1)
 		r.lapse([][]byte{[]byte("DEL"), r.name}, nil, r.clear)
 	default:
-		Hash{Key{r}}.expireFields()
+		Hash{Key{r}}.settleLapsedFields()
 	}
 }
 

@@ -120,6 +120,7 @@ type Store struct {
 	keyReads      atomic.Int64
 	expiredKeys   atomic.Int64
 	expiredFields atomic.Int64
+	lapseRule     atomic.Pointer[func(command [][]byte) Lapse]
 
 	space     diskSpace
 	recency   recency
