@@ -94,9 +94,9 @@ func (l *primaryLink) report(r *infoReport, offset int64) {
 	r.number("master_current_sync_attempts", status.attempts)
 	r.number("master_total_sync_attempts", status.totalTries)
 	if status.state == linkSyncing {
-		total, read, percent := int64(0), int64(0), 0.0
+		total, read, percent, silence := int64(0), int64(0), 0.0, status.conn.Silence()
 		if p := status.payload; p != nil {
-			if total, read = p.Size, p.Progress(); total > 0 {
+			if total, read, silence = p.Size, p.Progress(), p.Silence(); total > 0 {
 				percent = 100 * float64(read) / float64(total)
 			}
 		}
@@ -104,7 +104,7 @@ func (l *primaryLink) report(r *infoReport, offset int64) {
 		r.number("master_sync_read_bytes", read)
 		r.number("master_sync_left_bytes", total-read)
 		r.text("master_sync_perc", fmt.Sprintf("%.2f", percent))
-		r.number("master_sync_last_io_seconds_ago", int64(status.conn.Silence()/time.Second))
+		r.number("master_sync_last_io_seconds_ago", int64(silence/time.Second))
 	}
 	down := int64(status.downBefore / time.Second)
 	if up {

@@ -246,8 +246,7 @@ func (l *primaryLink) watch(ctx context.Context, conn *replica.Conn, drop contex
 		case store.Room() == 0:
 			drop(errLinkNoRoom)
 		case status.payload != nil:
-			// This claims nothing. After a diskless payload, Redis holds the stream in memory until it comes.
-			conn.Ack(0, 0)
+			conn.KeepAlive()
 		case status.state == linkConnected && (synced != store.SyncedOffset() || time.Since(told) >= ackPeriod):
 			synced, told = store.SyncedOffset(), time.Now()
 			l.server.acknowledge(conn)

@@ -323,3 +323,25 @@ func vacantPort(t *testing.T) string {
 	defer func() { _ = listener.Close() }()
 	return strconv.Itoa(listener.Addr().(*net.TCPAddr).Port)
 }
+
+// TestCutOverAndBack follows docs/migrating.md.
+func TestCutOverAndBack(t *testing.T) {
+	onEachSubject(t, func(t *testing.T, s subject) {
+		from := s.start(t, t.TempDir(), "--repl-diskless-sync-delay", "0")
+		to := startCairn(t, t.TempDir(), "--replicaof", "127.0.0.1", portOf(from))
+		primary, replica := from.Connect(t), to.Connect(t)
+		for i, target := range []*resptest.Process{to, from, to} {
+			caughtUp(t, replica, primary)
+			says(t, primary, "INCR n", strconv.Itoa(i+1))
+			eventually(t, "the replica to be online", func() bool { return strings.Contains(infoText(t, primary, "slave0"), "online") })
+			says(t, primary, "FAILOVER TO 127.0.0.1 "+portOf(target), "OK")
+			eventually(t, "the switch", func() bool { return infoText(t, replica, "role") == "master" })
+			primary, replica = replica, primary
+		}
+		caughtUp(t, replica, primary)
+		says(t, replica, "GET n", "3")
+		if full := infoField(t, primary, "sync_full") + infoField(t, replica, "sync_full"); full != 1 {
+			t.Errorf("there were %d full syncs", full)
+		}
+	})
+}

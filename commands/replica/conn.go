@@ -53,24 +53,36 @@ type Conn struct {
 	unwatch  func() bool
 	heardAt  atomic.Int64 // in Unix milliseconds
 	sendMu   sync.Mutex
+
+	dial func() (*Conn, error) // the same primary
+	// side carries the payload, if the primary sends the stream here meanwhile.
+	side *Conn
 }
 
 // Dial connects, logs in and introduces the replica. The connection lives no longer than ctx.
 func Dial(ctx context.Context, opts Options) (*Conn, error) {
+	c, err := dial(ctx, opts, "capa", "rdb-channel-repl", "capa", opts.Capability)
+	if err == nil {
+		c.dial = func() (*Conn, error) { return dial(ctx, opts) }
+	}
+	return c, err
+}
+
+func dial(ctx context.Context, opts Options, capabilities ...string) (*Conn, error) {
 	server, err := remote.Dial(ctx, opts.Options)
 	if err != nil {
 		return nil, err
 	}
 	c := &Conn{server: server, in: server.Reader, spool: newSpool(opts.Dir, opts.Room)}
 	c.unwatch = context.AfterFunc(ctx, func() { c.spool.discard(context.Cause(ctx)) })
-	if err := c.introduce(opts); err != nil {
+	if err := c.introduce(opts, capabilities); err != nil {
 		c.Close()
 		return nil, err
 	}
 	return c, nil
 }
 
-func (c *Conn) introduce(opts Options) error {
+func (c *Conn) introduce(opts Options, capabilities []string) error {
 	if _, err := c.server.Do("PING"); err != nil {
 		if refusal, _ := errors.AsType[remote.ReplyError](err); refusal.Code() != "NOPERM" {
 			return fmt.Errorf("PING failed: %w", explainEnd(err))
@@ -78,7 +90,7 @@ func (c *Conn) introduce(opts Options) error {
 	}
 	commands := [][]string{
 		{"REPLCONF", "listening-port", strconv.FormatInt(opts.Port, 10)},
-		{"REPLCONF", "capa", "eof", "capa", "psync2", "capa", opts.Capability},
+		append([]string{"REPLCONF", "capa", "eof", "capa", "psync2"}, capabilities...),
 		{"REPLCONF", "version", valkeyVersion},
 	}
 	if opts.IP != "" {
@@ -125,7 +137,23 @@ func (c *Conn) Sync(from Position, failover bool) (start Position, full bool, er
 	if err != nil {
 		return start, false, fmt.Errorf("PSYNC failed: %w", err)
 	}
+	if client, ok := strings.CutPrefix(line, "RDBCHANNELSYNC "); ok && c.dial != nil {
+		return c.syncBeside(client)
+	}
 	return parseAnswer(line, from)
+}
+
+// syncBeside asks for the payload on a second connection, as Redis 8 offers. The stream then need
+// not wait in the primary's memory for the payload to end.
+func (c *Conn) syncBeside(client string) (start Position, full bool, err error) {
+	c.startSpooling()
+	if c.side, err = c.dial(); err != nil {
+		return start, false, err
+	}
+	if _, err := c.side.server.Do("REPLCONF", "rdb-only", "1", "rdb-channel", "1", "main-ch-client-id", client); err != nil {
+		return start, false, fmt.Errorf("REPLCONF failed on the second connection: %w", err)
+	}
+	return c.side.Sync(Position{}, false)
 }
 
 func parseAnswer(line string, from Position) (start Position, full bool, err error) {
@@ -205,7 +233,9 @@ func (c *Conn) startSpooling() {
 
 // Stream returns the commands that follow the answer to Sync, or its Payload.
 func (c *Conn) Stream() *Stream {
-	c.startSpooling()
+	if c.startSpooling(); c.side != nil {
+		c.side.Close()
+	}
 	return NewStream(c.in)
 }
 
@@ -215,6 +245,17 @@ func (c *Conn) Ack(applied, synced int64) {
 	c.sendMu.Lock()
 	defer c.sendMu.Unlock()
 	_ = c.server.Send("REPLCONF", "ACK", strconv.FormatInt(applied, 10), "FACK", strconv.FormatInt(synced, 10))
+}
+
+// KeepAlive tells the primary that its Payload is being loaded. It may be called once Sync has returned.
+func (c *Conn) KeepAlive() {
+	if c.side == nil {
+		c.Ack(0, 0) // After a diskless payload, Redis holds the stream back until an ACK comes.
+		return
+	}
+	c.sendMu.Lock()
+	defer c.sendMu.Unlock()
+	_, _ = c.server.Write([]byte("\n")) // If it fails, so will the next read.
 }
 
 func (c *Conn) heard() { c.heardAt.Store(time.Now().UnixMilli()) }
@@ -239,4 +280,7 @@ func (c *Conn) Close() {
 	_ = c.server.Close() // Nothing more is wanted of it.
 	c.spool.discard(io.ErrClosedPipe)
 	c.pump.Wait()
+	if c.side != nil {
+		c.side.Close()
+	}
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"sync/atomic"
+	"time"
 
 	"github.com/cairndb/cairn/compat/remote"
 )
@@ -27,6 +28,9 @@ type Payload struct {
 
 // Payload waits for the primary to start sending its data.
 func (c *Conn) Payload() (*Payload, error) {
+	if c.side != nil {
+		return c.side.Payload()
+	}
 	p := &Payload{conn: c, source: c.in}
 	start, err := c.await()
 	switch {
@@ -74,3 +78,6 @@ func (p *Payload) Failure() error { return p.failure }
 
 // Progress is how many bytes have been read. Any goroutine may call it.
 func (p *Payload) Progress() int64 { return p.read.Load() }
+
+// Silence is the time since any of it last came.
+func (p *Payload) Silence() time.Duration { return p.conn.Silence() }
