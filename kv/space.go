@@ -112,7 +112,7 @@ func (s *Store) chooseLimit() {
 // startDiskWorkers follows the opening of the tables.
 func (s *Store) startDiskWorkers() {
 	d := &s.space
-	d.ledger.reset(int64(s.db.Metrics().Table.Local.LiveSize))
+	d.ledger.reset(int64(s.db.Metrics().Table.Local.LiveSize), s.evictable(AllKeysRandom) == 0)
 	d.tender.last.Store(nil)
 	d.quietSince.Store(time.Now().UnixNano())
 	s.checkRoom()

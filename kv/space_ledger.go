@@ -20,17 +20,17 @@ type ledger struct {
 	stale    atomic.Bool  // they have changed since the last survey
 
 	mu      sync.Mutex
-	opened  bool // a survey has given live its first value
+	opened  bool // live has its first value: from a survey, or since the store was empty
 	live    int64
 	died    int64            // ever
 	ratio   float64          // of bytes on disk to bytes of rows
 	evicted map[uint32]int64 // by the epoch that has yet to book it
 }
 
-func (l *ledger) reset(tables int64) {
+func (l *ledger) reset(tables int64, empty bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.opened, l.live, l.ratio, l.evicted = false, 0, 1, map[uint32]int64{}
+	l.opened, l.live, l.ratio, l.evicted = empty, 0, 1, map[uint32]int64{}
 	l.tables.Store(tables)
 	l.stale.Store(true)
 }
@@ -91,7 +91,7 @@ func (l *ledger) reconcile(v *survey, compactedAt int64) {
 	switch {
 	case !l.opened:
 		// Too low a guess costs a compaction. Too high a one could cost keys.
-		l.opened, l.live = true, int64(float64(max(v.bottomBytes-v.deletedBytes, 0))/l.ratio)
+		l.opened, l.live = true, max(l.live, int64(float64(v.bottomBytes-v.deletedBytes)/l.ratio))
 	case compactedAt >= 0:
 		l.live = max(l.live, rows-(l.died-compactedAt))
 	}
