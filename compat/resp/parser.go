@@ -66,8 +66,9 @@ var (
 type Parser struct {
 	buf      []byte // buf[pos:] has arrived and is not yet parsed
 	pos      int
-	searched int // bytes from pos that are known to hold no line end
-	roomy    int // reads left until a small buffer will do
+	searched int  // bytes from pos that are known to hold no line end
+	roomy    int  // reads left until a small buffer will do
+	borrowed bool // buf is another's, and must stay as it is
 
 	args      [][]byte // the current command so far
 	local     int      // args[local:] point into buf, the others into earlier buffers
@@ -281,6 +282,9 @@ func (p *Parser) inline() (complete bool, err error) {
 	}
 	line := bytes.TrimSuffix(p.buf[p.pos:p.pos+end], []byte{'\r'})
 	p.pos, p.searched = p.pos+end+1, 0
+	if p.borrowed && bytes.ContainsAny(line, `"'`) {
+		line = bytes.Clone(line) // Split unquotes in place.
+	}
 	if p.args, err = words.Split(p.args, line); err != nil {
 		return false, ProtocolError("unbalanced quotes in request")
 	}
@@ -309,9 +313,9 @@ func (p *Parser) checkLine(tooLong ProtocolError) error {
 }
 
 // EachCommand visits the commands of data, which must hold only whole ones. No
-// limit on their size applies. The arguments point into data.
+// limit on their size applies. The arguments may point into data, which is not changed.
 func EachCommand(data []byte, visit func(args [][]byte) error) error {
-	p := Parser{buf: data}
+	p := Parser{buf: data, borrowed: true}
 	for {
 		args, err := p.Next(Limits{BulkBytes: math.MaxInt64, RequestBytes: math.MaxInt64})
 		switch {

@@ -188,6 +188,15 @@ func TestSteadyStateAllocatesNothing(t *testing.T) {
 	}
 }
 
+func TestEachCommandLeavesItsInputAlone(t *testing.T) {
+	const text = "SET k \"a b\\n\"\r\nSET 'c d' v\r\n"
+	data, got := []byte(text), ""
+	err := EachCommand(data, func(args [][]byte) error { got += fmt.Sprintf("%q", args); return nil })
+	if err != nil || string(data) != text || got != `["SET" "k" "a b\n"]["SET" "c d" "v"]` {
+		t.Errorf("got %s, left %q; error %v", got, data, err)
+	}
+}
+
 func TestEachCommand(t *testing.T) {
 	data := resptest.AppendCommand(resptest.AppendCommand(nil, "a"), "b", "c")
 	var got string
