@@ -1,12 +1,61 @@
-# build, run and test need only Go. The other targets install the programs that
+# build, run, test, install and package need only Go. The other targets install the programs that
 # they need with tools/install-peers.
 
 WITH_PEERS = PATH="$(CURDIR)/.peers/bin:$$PATH" NODE_PATH="$(CURDIR)/.peers/node_modules"
 
-.PHONY: build run test test-race test-compat test-apps lint bench
+VERSION := $(shell sed -n 's/^.Version = "\(.*\)"/\1/p' commands/server.go)
+OS = $(shell go env GOOS)
+ARCH = $(shell go env GOARCH)
+DEB = dist/cairn_$(VERSION)_$(ARCH).deb
+TREE = cairn-$(VERSION)-$(OS)-$(ARCH)
+
+# A prefix of the system's keeps the settings in /etc and the data in /var. Any other keeps them below itself.
+PREFIX ?= /usr/local
+BASE = $(filter-out /usr /usr/local,$(PREFIX))
+PROGRAM = bin/cairn
+
+.PHONY: install install-files package test-package build run test test-race test-compat test-apps lint bench
 
 build:
 	go build -o bin/cairn ./cmd/cairn
+
+# It is remade only after a change, so "sudo make install" after "make" needs no Go.
+bin/cairn: go.mod $(shell find cmd codec commands compat expire kv tools -name '*.go')
+	GOOS= GOARCH= go build -o $@ ./cmd/cairn
+
+install: install-files
+	install -d $(DESTDIR)$(BASE)/etc/cairn
+	test -e $(DESTDIR)$(BASE)/etc/cairn/cairn.conf || install -m 640 $(TO)/share/cairn/cairn.conf $(DESTDIR)$(BASE)/etc/cairn
+
+TO = $(DESTDIR)$(PREFIX)
+LOCATE = sed -e 's|/usr/bin/|$(PREFIX)/bin/|' -e 's|/etc/cairn|$(BASE)&|' -e 's|/var/lib/cairn|$(BASE)&|'
+
+install-files: bin/cairn
+	install -d $(addprefix $(TO)/,bin lib/systemd/system share/cairn share/doc/cairn share/bash-completion/completions share/zsh/site-functions share/fish/vendor_completions.d)
+	install -m 755 $(PROGRAM) $(TO)/bin/cairn
+	install -m 644 docs/*.md $(TO)/share/doc/cairn
+	umask 022 && $(LOCATE) packaging/cairn.conf >$(TO)/share/cairn/cairn.conf
+	umask 022 && $(LOCATE) packaging/cairn.service >$(TO)/lib/systemd/system/cairn.service
+	umask 022 && bin/cairn completion bash >$(TO)/share/bash-completion/completions/cairn
+	umask 022 && bin/cairn completion zsh >$(TO)/share/zsh/site-functions/_cairn
+	umask 022 && bin/cairn completion fish >$(TO)/share/fish/vendor_completions.d/cairn.fish
+
+# A tarball in dist, and for Linux a .deb. For another machine: make package GOOS=linux GOARCH=arm64
+package:
+	rm -rf dist/tar dist/deb
+	go build -o dist/cairn ./cmd/cairn
+	$(MAKE) --silent install-files PROGRAM=dist/cairn PREFIX=/usr/local DESTDIR=dist/tar
+	mv dist/tar/usr/local dist/tar/$(TREE)
+	tar --create --gzip --owner 0 --group 0 --numeric-owner --file dist/$(TREE).tar.gz --directory dist/tar $(TREE)
+	if [ $(OS) = linux ]; then \
+		$(MAKE) --silent install-files PROGRAM=dist/cairn PREFIX=/usr DESTDIR=dist/deb && tools/install-peers nfpm && \
+		VERSION=$(VERSION) ARCH=$(ARCH) $(WITH_PEERS) nfpm package --config packaging/nfpm.yaml --target $(DEB); \
+	fi
+	rm -rf dist/tar dist/deb dist/cairn
+
+# Installs in each way under a temporary folder, and runs the server from there. Needs dpkg.
+test-package: package
+	packaging/check $(DEB) dist/$(TREE).tar.gz
 
 # More settings: make run ARGS='--maxmemory 256mb'
 run: build

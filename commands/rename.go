@@ -3,7 +3,6 @@ package commands
 import (
 	"errors"
 	"slices"
-	"strings"
 
 	"github.com/cairndb/cairn/commands/settings"
 )
@@ -20,10 +19,8 @@ type addedName struct {
 	real    []byte
 }
 
-// absentCommands are those of Redis and Valkey that a file may rename, though Cairn has nothing to rename.
-var absentCommands = strings.Fields(`arcount ardel ardelrange arget argetrange argrep arinfo arinsert arlastitems arlen armget armset arnext arop
-	arring arscan arseek arset clusterscan commandlog delifeq hotkeys host: lolwut pfdebug pfselftest post restore-asking sflush stralgo trimslots
-	vadd vcard vdim vemb vgetattr vinfo vismember vlinks vrandmember vrange vrem vsetattr vsim`)
+// otherCommands are names that only other versions of Redis, or Valkey, have.
+var otherCommands = []string{"clusterscan", "commandlog", "delifeq", "host:", "post", "sflush", "stralgo"}
 
 // ReadNames applies the rename-command directives in order. Its errors never show a new name, which serves as a password.
 func ReadNames(values *settings.Values) (Names, error) {
@@ -52,8 +49,8 @@ func lowerASCII(text string) string {
 func (n *Names) rename(from, to string) error {
 	c := n.find([]byte(from))
 	switch {
-	case c == nil && slices.Contains(absentCommands, from):
-		return nil
+	case c == nil && findCommand([]byte(from)) == nil && (aclCatalog.Knows(from) || slices.Contains(otherCommands, from)):
+		return nil // Cairn has nothing to rename.
 	case c == nil:
 		return errors.New("there is no such command, or an earlier line has renamed it")
 	case n.moved == nil:

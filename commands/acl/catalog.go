@@ -75,6 +75,9 @@ func NewCatalog(commands []Command) *Catalog {
 	return c
 }
 
+// Knows reports whether the server or Redis has a top-level command with this name in lower case.
+func (c *Catalog) Knows(name string) bool { return !strings.Contains(name, "|") && c.find(name) != nil }
+
 // find returns nil for a name that neither the server nor Redis has.
 func (c *Catalog) find(name string) *entry {
 	if prefix, rest, _ := strings.Cut(name, "."); rest != "" && !hasBlank(rest) && slices.Contains(modulePrefixes, prefix) {
