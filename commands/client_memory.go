@@ -1,10 +1,6 @@
 package commands
 
 import (
-	"sync"
-	"sync/atomic"
-	"time"
-
 	"github.com/cairndb/cairn/commands/settings"
 	"github.com/cairndb/cairn/kv"
 )
@@ -36,9 +32,7 @@ func (s *Session) Stall() Footprint {
 // Shed frees what a session can do without while it waits. The bytes that Link.Send was given must no longer be needed.
 func (s *Session) Shed() {
 	s.tx.Shed()
-	if s.out.Len() == 0 {
-		s.out.Reset(nil)
-	}
+	s.returnBuffer()
 }
 
 // QueuedBytes returns the size of the commands since MULTI.
@@ -94,76 +88,4 @@ func (s *Session) Evict(bytes int64) {
 		s.server.Log.Warn("closed a connection to keep within maxmemory-clients", "client", s.remoteAddr, "bytes", bytes)
 	}
 	s.link.Close()
-}
-
-const (
-	// bigReplyBytes is the size from which a batch of replies joins the crowd.
-	bigReplyBytes = 32 << 10
-	// crowdMemberBytes is what a member is taken to hold, with the rows that it has read.
-	crowdMemberBytes = 1 << 20
-	minCrowd         = 8
-	// crowdPatience is how long others wait for a crowd that does not move.
-	crowdPatience = 50 * time.Millisecond
-)
-
-// crowd counts the sessions that are making or sending a big piece of reply. Thousands of them could be
-// runnable at once, each with its buffer. So past a few, new work waits a moment for them to finish.
-type crowd struct {
-	size  atomic.Int64
-	stuck atomic.Bool // none has left for crowdPatience
-
-	turnstile sync.Mutex
-	left      chan struct{}
-}
-
-func (s *Session) joinCrowd(replyBytes int) {
-	if replyBytes >= bigReplyBytes && !s.inCrowd && s.link != nil {
-		s.inCrowd = true
-		s.server.crowd.size.Add(1)
-	}
-}
-
-func (s *Session) leaveCrowd() {
-	if !s.inCrowd {
-		return
-	}
-	c := &s.server.crowd
-	s.inCrowd = false
-	c.size.Add(-1)
-	c.stuck.Store(false)
-	select {
-	case c.left <- struct{}{}:
-	default:
-	}
-}
-
-func (s *Session) isCrowded() bool {
-	c := &s.server.crowd
-	size := c.size.Load()
-	if size < minCrowd {
-		return false
-	}
-	limit, _ := s.settings.Values().ClientMemory()
-	return size >= limit/4/crowdMemberBytes && !c.stuck.Load()
-}
-
-// AwaitTurn comes before a batch of commands, and waits while too many big replies are under way.
-func (s *Session) AwaitTurn() {
-	if s.isCrowded() {
-		s.waitOutCrowd()
-	}
-}
-
-func (s *Session) waitOutCrowd() {
-	s.Shed()
-	c := &s.server.crowd
-	c.turnstile.Lock()
-	defer c.turnstile.Unlock()
-	for s.isCrowded() {
-		select {
-		case <-c.left:
-		case <-time.After(crowdPatience):
-			c.stuck.Store(true)
-		}
-	}
 }

@@ -121,7 +121,7 @@ func infoServer(srv *Server, r *infoReport) {
 	r.text("go_version", runtime.Version())
 	r.number("process_id", int64(os.Getpid()))
 	r.text("run_id", srv.runID)
-	r.number("tcp_port", conf.Port)
+	r.number("tcp_port", cmp.Or(conf.Port, conf.TLS.Port))
 	r.number("server_time_usec", time.Now().UnixMicro())
 	r.number("uptime_in_seconds", int64(uptime/time.Second))
 	r.number("uptime_in_days", int64(uptime/(24*time.Hour)))

@@ -92,7 +92,7 @@ func NewServer(store *kv.Store, registry *settings.Registry) *Server {
 		sessions: map[int64]*Session{}, shutdown: make(chan struct{}),
 	}
 	srv.blocking.ready = map[*keyQueue]struct{}{}
-	srv.crowd.left = make(chan struct{}, 1)
+	srv.crowd.init()
 	srv.scripting.init(srv)
 	srv.saving.init(srv)
 	srv.access.init(registry.Values().RequirePass)

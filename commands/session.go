@@ -2,6 +2,7 @@ package commands
 
 import (
 	"errors"
+	"math"
 	"net"
 	"net/netip"
 	"slices"
@@ -62,7 +63,7 @@ type Session struct {
 	muted       bool    // replies are dropped
 	holdsPushes bool    // out has messages from the outbox
 
-	inCrowd bool
+	posture posture
 	unsent  atomic.Int64 // bytes of replies that the link has queued
 
 	outbox     outbox
@@ -212,11 +213,19 @@ func (s *Session) Rest() {
 	if s.commandsAhead = 0; !s.Blocked() {
 		s.tx.DropAhead()
 	}
+	s.returnBuffer()
+}
+
+func (s *Session) returnBuffer() {
 	if s.outMemory == nil || s.out.Len() > 0 {
 		return
 	}
 	*s.outMemory = s.out.Bytes()
-	recycleBuffer(s.outMemory)
+	if size := cap(*s.outMemory); size >= pieceBytes && size <= maxPooledReplyBytes && s.server.crowd.size.Load() >= minSeats {
+		pieceBuffers.Put(s.outMemory)
+	} else {
+		recycleBuffer(s.outMemory)
+	}
 	s.outMemory = nil
 	s.out.Reset(nil)
 }
@@ -345,8 +354,11 @@ func (s replySink) Backlog() int {
 	if s.waiter.served || s.nested() {
 		return 0
 	}
-	s.joinCrowd(s.out.Len())
-	return s.out.Len() - s.replyStart
+	backlog := s.out.Len() - s.replyStart
+	if s.joinCrowd(s.out.Len()); s.posture == standing && backlog >= 2*bigReplyBytes {
+		return math.MaxInt // It goes out now.
+	}
+	return backlog
 }
 
 func (s replySink) Abort() { s.link.Close() }
@@ -363,6 +375,9 @@ func (s replySink) Drain() error {
 	}
 	s.replySent = true
 	err := s.flush()
-	s.AwaitTurn()
+	if err == nil && s.link != nil {
+		s.takeSeat()
+	}
+	s.borrowBuffer()
 	return err
 }

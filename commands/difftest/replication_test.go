@@ -22,7 +22,7 @@ import (
 
 var (
 	rounds       = flag.Int("rounds", len(families), "how many episodes each chain of replicas plays")
-	chainNames = flag.String("chains", "redis-cairn,redisdisk-cairn-cairn,cairn-redis,cairn-cairn-cairn,valkey-cairn,cairn-valkey", "the chains of replicas, each from its primary on")
+	chainNames   = flag.String("chains", "redis-cairn,redisdisk-cairn-cairn,cairn-redis,cairn-cairn-cairn,valkey-cairn,cairn-valkey", "the chains of replicas, each from its primary on")
 	redisProgram = flag.String("redis", "redis-server", "the Redis to replicate with")
 )
 

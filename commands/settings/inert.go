@@ -101,62 +101,59 @@ func hidden(settings ...Setting) []Setting {
 	return settings
 }
 
-// inertGroups has the settings without effect, by the reason for that.
-var inertGroups = []struct {
-	reason   string
-	settings []Setting
-}{
-	{"Values have one layout, which needs no tuning", []Setting{
+// The settings without effect, under the reason for that.
+var (
+	_ = add("Values have one layout, which needs no tuning",
 		count("hash-max-listpack-entries hash-max-ziplist-entries", "512"), amount("hash-max-listpack-value hash-max-ziplist-value", "64"),
 		signed("list-max-listpack-size list-max-ziplist-size", "-2"), ignored("list-compress-depth", "0", between(0, math.MaxInt32)),
 		count("set-max-intset-entries", "512"), count("set-max-listpack-entries", "128"), count("set-max-listpack-value", "64"),
 		count("zset-max-listpack-entries zset-max-ziplist-entries", "128"), amount("zset-max-listpack-value zset-max-ziplist-value", "64"),
 		flag("activerehashing", "yes"), flag("key-memory-histograms", "no"),
-	}},
-	{"Memory is Go's to manage, and big values are always freed in the background", []Setting{
+	)
+	_ = add("Memory is Go's to manage, and big values are always freed in the background",
 		flag("activedefrag", "no"), count("active-defrag-cycle-min", "1"), count("active-defrag-cycle-max", "25"),
 		amount("active-defrag-ignore-bytes", "104857600"), count("active-defrag-max-scan-fields", "1000"),
 		count("active-defrag-threshold-lower", "10"), count("active-defrag-threshold-upper", "100"),
 		flag("jemalloc-bg-thread", "yes"), atStart(flag("disable-thp", "yes")),
 		flag("lazyfree-lazy-eviction", "no"), flag("lazyfree-lazy-expire", "no"), flag("lazyfree-lazy-server-del", "no"),
 		flag("lazyfree-lazy-user-del", "no"), flag("lazyfree-lazy-user-flush", "no"), flag("replica-lazy-flush slave-lazy-flush", "no"),
-	}},
-	{"There is no event loop to tune, and all cores are used", []Setting{
+	)
+	_ = add("There is no event loop to tune, and all cores are used",
 		count("hz", "10"), flag("dynamic-hz", "yes"), atStart(count("io-threads", "1")), count("lookahead", "16"), count("active-expire-effort", "1"),
 		count("max-new-connections-per-cycle", "10"), count("max-new-tls-connections-per-cycle", "1"),
 		count("maxmemory-eviction-tenacity", "10"),
-	}},
-	{"They are left to the system and the service manager", []Setting{
+	)
+	_ = add("They are left to the system and the service manager",
 		atStart(count("tcp-backlog", "511")), word("bind-source-addr", ""), word("oom-score-adj", "no"), phrase("oom-score-adj-values", "0 200 800"),
 		atStart(word("server-cpulist server_cpulist", "")), atStart(word("bio-cpulist bio_cpulist", "")),
 		atStart(word("aof-rewrite-cpulist aof_rewrite_cpulist", "")), atStart(word("bgsave-cpulist bgsave_cpulist", "")),
-	}},
-	{"The log has no logo, crash report or values, the process keeps its title, and SORT compares bytes", []Setting{
+	)
+	_ = add("The log has no logo, crash report or values, the process keeps its title, and SORT compares bytes",
 		atStart(flag("always-show-logo", "no")), flag("crash-log-enabled", "yes"), flag("crash-memcheck-enabled", "yes"),
 		flag("hide-user-data-from-log", "no"), word("ignore-warnings", ""),
 		atStart(flag("set-proc-title", "yes")), word("proc-title-template", "{title} {listen-addr} {server-mode}"), word("locale-collate", ""),
-	}},
-	{"The journal takes the AOF's place and trims itself, a stop keeps every write, and an RDB always has its checksum", []Setting{
+	)
+	_ = add("The journal takes the AOF's place and trims itself, and a stop keeps every write",
 		count("auto-aof-rewrite-percentage", "100"), amount("auto-aof-rewrite-min-size", "67108864"), flag("no-appendfsync-on-rewrite", "no"),
 		flag("aof-rewrite-incremental-fsync", "yes"), flag("aof-use-rdb-preamble", "yes"), flag("aof-timestamp-enabled", "no"),
-		amount("aof-load-corrupt-tail-max-size", "0"), atStart(flag("rdbchecksum", "yes")), flag("rdb-del-sync-files", "no"),
-		phrase("shutdown-on-sigint", "default"), phrase("shutdown-on-sigterm", "default"), count("shutdown-timeout", "10"),
-	}},
-	{"Replication has one way of working", []Setting{
-		flag("repl-diskless-sync", "yes"), count("repl-diskless-sync-delay", "5"), count("repl-diskless-sync-max-replicas", "0"),
+		amount("aof-load-corrupt-tail-max-size", "0"), flag("rdb-del-sync-files", "no"),
+		phrase("shutdown-on-sigint", "default"), phrase("shutdown-on-sigterm", "default"),
+	)
+	_ = add("Replication has one way of working",
+		count("repl-diskless-sync-delay", "5"), count("repl-diskless-sync-max-replicas", "0"),
 		word("repl-diskless-load", "disabled"), flag("repl-disable-tcp-nodelay", "no"), amount("replica-full-sync-buffer-limit", "0"),
 		flag("replica-ignore-maxmemory slave-ignore-maxmemory", "yes"), flag("replica-ignore-disk-write-errors", "no"),
 		word("propagation-error-behavior", "ignore"),
-	}},
-	{"Go's TLS picks among the three ciphers of TLS 1.3 itself, uses only elliptic curves, and keeps no sessions", []Setting{
+	)
+	_ = add("Go's TLS picks among the three ciphers of TLS 1.3 itself, uses only elliptic curves, and keeps no sessions",
 		word("tls-ciphersuites", ""), flag("tls-prefer-server-ciphers", "no"), word("tls-dh-params-file", ""),
 		count("tls-session-cache-size", "20480"), count("tls-session-cache-timeout", "300"),
-	}},
-	{"There are no modules, arrays or vector sets", []Setting{
+	)
+	_ = add("There are no modules, arrays or vector sets",
 		atStart(word("enable-module-command", "no")), count("array-slice-size", "4096"), count("array-sparse-kmax", "10"), count("array-sparse-kmin", "5"),
 		flag("vset-force-single-threaded-execution", "no"),
-	}},
-	{"There is no cluster", []Setting{
+	)
+	_ = add("There is no cluster",
 		atStart(word("cluster-config-file", "nodes.conf")), atStart(count("cluster-port", "0")), count("cluster-node-timeout", "15000"),
 		flag("cluster-allow-pubsubshard-when-down", "yes"), flag("cluster-allow-reads-when-down", "no"), flag("cluster-allow-replica-migration", "yes"),
 		count("cluster-announce-bus-port", "0"), word("cluster-announce-hostname", ""), word("cluster-announce-human-nodename", ""),
@@ -166,14 +163,14 @@ var inertGroups = []struct {
 		count("cluster-replica-validity-factor cluster-slave-validity-factor", "10"), flag("cluster-require-full-coverage", "yes"),
 		amount("cluster-slot-migration-handoff-max-lag-bytes", "1048576"), count("cluster-slot-migration-write-pause-timeout", "10000"),
 		word("cluster-slot-stats-enabled", "no"),
-	}},
-	{"Redis has dropped them, or keeps them for its own tests", hidden(
+	)
+	_ = add("Redis has dropped them, or keeps them for its own tests", hidden(
 		word("list-max-ziplist-entries", ""), word("list-max-ziplist-value", ""), flag("lua-replicate-commands", "yes"), flag("io-threads-do-reads", "no"),
-		signed("key-load-delay", "0"), signed("rdb-key-save-delay", "0"), amount("loading-process-events-interval-bytes", "2097152"),
+		signed("key-load-delay", "0"), amount("loading-process-events-interval-bytes", "2097152"),
 		flag("use-exit-on-panic", "no"), flag("aof-disable-auto-gc", "no"), count("watchdog-period", "0"), count("cluster-ping-interval", "0"),
 		flag("repl-rdb-channel", "yes"), flag("lazyexpire-nested-arbitrary-keys", "yes"), flag("aof-load-broken", "no"), amount("aof-load-broken-max-size", "4194304"),
-	)},
-	{"They tune what only Valkey has", hidden(
+	)...)
+	_ = add("They tune what only Valkey has", hidden(
 		count("active-defrag-cycle-us", "500"), word("availability-zone", ""), word("debug-context", ""), flag("enable-debug-assert", "no"),
 		word("cluster-announce-client-ipv4", ""), word("cluster-announce-client-ipv6", ""), count("cluster-announce-client-port", "0"),
 		count("cluster-announce-client-tls-port", "0"), count("cluster-blacklist-ttl", "60"), word("cluster-config-save-behavior", "sync"),
@@ -184,15 +181,5 @@ var inertGroups = []struct {
 		word("log-timestamp-format", "legacy"), flag("mptcp", "no"), flag("repl-mptcp", "no"), count("prefetch-batch-max-size", "16"),
 		word("rdb-version-check", "strict"), phrase("rdma-bind", ""), signed("rdma-completion-vector", "-1"), amount("rdma-rx-size", "1048576"),
 		word("slot-migration-max-failover-repl-bytes", "0"),
-	)},
-}
-
-func init() {
-	for _, group := range inertGroups {
-		for _, s := range group.settings {
-			if find(s.Name) == nil {
-				add(group.reason, s)
-			}
-		}
-	}
-}
+	)...)
+)

@@ -55,7 +55,9 @@ func writeFile(path string, data []byte, like fs.FileInfo) error {
 	defer func() { _ = file.Cleanup() }() // It has work only after a failure, which is returned.
 	if like != nil {
 		mode, owner := like.Mode().Perm(), like.Sys().(*syscall.Stat_t)
-		if file.Chown(int(owner.Uid), int(owner.Gid)) != nil && file.Chown(-1, int(owner.Gid)) != nil {
+		// Redis's systemd unit kills a process that calls chown, so that is left for when it is needed.
+		differs := int(owner.Uid) != os.Geteuid() && os.Geteuid() == 0 || int(owner.Gid) != os.Getegid()
+		if differs && file.Chown(int(owner.Uid), int(owner.Gid)) != nil && file.Chown(-1, int(owner.Gid)) != nil {
 			mode &^= 0o070 // They were meant for another group.
 		}
 		if err := file.Chmod(mode); err != nil {
