@@ -51,6 +51,18 @@ func (s *Store) makeRoom(gate int) bool {
 	return s.closure.Load() != nil || s.evictSome() // The command is about to be turned away.
 }
 
+// evictLate evicts for commands that were admitted together, and so have all read past the limit
+// before any of them had to make room. It needs no lock held, and does not wait for the gate.
+func (s *Store) evictLate(gate int) {
+	if limit := s.meter.limit.Load(); s.meter.hot.Load() <= limit+limit/16 || !s.gate[gate].TryRLock() {
+		return
+	}
+	defer s.gate[gate].RUnlock()
+	if s.closure.Load() == nil {
+		s.evictSome()
+	}
+}
+
 // evictSome is makeRoom for a caller that holds the gate, and no stripe or object.
 func (s *Store) evictSome() bool {
 	m, ev := &s.meter, &s.evictor

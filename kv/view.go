@@ -129,6 +129,7 @@ func (tx *Tx) pause(effort int) {
 	if err != nil {
 		panic(unwind{err})
 	}
+	tx.store.evictLate(tx.gate) // Not before: it may wait, and the reply is in memory until Drain.
 }
 
 // detach swaps each of the command's keys for a frozen copy, and releases the keys.
