@@ -80,9 +80,10 @@ func (srv *Server) replacePause(next *pause) {
 	}
 }
 
-// pauseFor returns the pause that holds back a client's command, if there is one.
+// pauseFor returns the pause that holds back a client's command, if there is one. A replica's
+// acknowledgements are never held.
 func (s *Session) pauseFor(c *command, args Args) *pause {
-	if p := s.server.pauses.current.Load(); p != nil && (p.all || s.replicates(c, args)) {
+	if p := s.server.pauses.current.Load(); p != nil && (p.all && !s.feeding.Load() || s.replicates(c, args)) {
 		return p
 	}
 	return nil

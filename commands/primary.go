@@ -36,6 +36,9 @@ var (
 	})
 )
 
+// tablesCapability is followed by the format of a Cairn replica's tables.
+const tablesCapability = "cairn-tables-"
+
 const errNoReplicas = Error("NOREPLICAS Not enough good replicas to write.")
 
 // primary is the server's side of its replicas' links. A replica may have replicas too.
@@ -112,8 +115,10 @@ func replconf(s *Session, args Args, out *Reply) (err error) {
 		case args.Is(i, "capa"):
 			r.request.TakesEOF = r.request.TakesEOF || args.Is(i+1, "eof")
 			r.request.TakesNewID = r.request.TakesNewID || args.Is(i+1, "psync2")
-			r.request.TakesTables = r.request.TakesTables || value == fmt.Sprintf("cairn-tables-%d", codec.FormatVersion)
-		case args.Is(i, "version"): // Only Valkey says so.
+			if format, ok := strings.CutPrefix(value, tablesCapability); ok {
+				r.request.Cairn, r.request.TakesTables = true, r.request.TakesTables || format == strconv.Itoa(codec.FormatVersion)
+			}
+		case args.Is(i, "version"): // Valkey says so, and Cairn for the sake of a Valkey primary.
 			major, _, _ := strings.Cut(value, ".")
 			r.request.Valkey, _ = strconv.Atoi(major)
 		case args.Is(i, "rdb-only"):
@@ -251,10 +256,14 @@ func (s *Session) stopFeeding() {
 // keepJournal lets the replica come back to where it is. It needs primary.mu.
 func (r *replicaLink) keepJournal() {
 	if start, ok := r.feed.StreamStart(); ok && !r.oldSync && !r.request.RDBOnly {
-		srv := r.session.server
-		ttl := time.Duration(cmp.Or(srv.settings.Values().Primary.BacklogSeconds, math.MaxInt32)) * time.Second
-		srv.store.KeepJournal("replica "+r.name(), max(r.acked, start), ttl)
+		r.session.server.keepBacklog("replica "+r.name(), max(r.acked, start))
 	}
+}
+
+// keepBacklog keeps the journal from offset on, for repl-backlog-ttl.
+func (srv *Server) keepBacklog(name string, offset int64) {
+	ttl := time.Duration(cmp.Or(srv.settings.Values().Primary.BacklogSeconds, math.MaxInt32)) * time.Second
+	srv.store.KeepJournal(name, offset, ttl)
 }
 
 // tendReplicas pings the replicas and drops the silent ones, for as long as there are any.

@@ -85,6 +85,7 @@ func (srv *Server) takeRole() error {
 		srv.follow(addr, old.addr == addr)
 	default:
 		old.stop()
+		srv.keepBacklog("siblings", 0) // The old primary and its other replicas may come to follow.
 		if err := srv.store.Promote(); err != nil {
 			srv.setPrimary(old.addr)
 			srv.follow(old.addr, false)

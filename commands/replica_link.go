@@ -153,7 +153,7 @@ func (l *primaryLink) options() (opts replica.Options, err error) {
 	opts = replica.Options{
 		Options: remote.Options{Addr: l.addr.String(), User: conf.Replica.User, Password: conf.Replica.Password, Timeout: replTimeout(conf)},
 		IP:      conf.Replica.AnnounceIP, Port: conf.Port,
-		Capability: "cairn-tables-" + strconv.Itoa(codec.FormatVersion),
+		Capability: tablesCapability + strconv.Itoa(codec.FormatVersion),
 		Dir:        conf.Dir, Room: store.Room,
 	}
 	if conf.Replica.TLS {

@@ -133,6 +133,9 @@ func (tx *Tx) Adopt(st *Stage, swapped func() error) error {
 }
 
 func (s *Store) swapFiles(st *Stage) error {
+	// The old lineage must never be saved beside the new data.
+	s.following.mu.Lock()
+	defer s.following.mu.Unlock()
 	s.journal.Sync() // If the install is cut short, the old data is whole.
 	if err := s.closeTables(); err != nil {
 		return err
@@ -149,14 +152,10 @@ func (s *Store) swapFiles(st *Stage) error {
 		return err
 	}
 	offset, selected := s.journal.Position()
-	err := s.journal.Recover(offset, selected, func([]byte, int64) error { return errUnsealed })
-	if err == nil {
-		err = s.loadLineage()
-	}
-	if err != nil || s.IsReplica() {
+	if err := s.journal.Recover(offset, selected, func([]byte, int64) error { return errUnsealed }); err != nil {
 		return err
 	}
-	return s.branch()
+	return s.openLineage()
 }
 
 // forget empties the memory. Nothing else may be using the store.

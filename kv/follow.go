@@ -17,8 +17,7 @@ const (
 	// minLagBytes is how far a follower may always fall behind while it is connected.
 	minLagBytes = 1 << 30
 
-	maxMarks    = 256
-	siblingsTTL = 10 * time.Minute
+	maxMarks = 256
 	// A mark that has only moved on is saved this late. Until then the old one keeps more than it must.
 	markSaveDelayMs = 10_000
 )
@@ -141,8 +140,8 @@ func (s *Store) saveMarks() {
 
 // trimJournal removes the segments that neither recovery nor a follower needs.
 func (s *Store) trimJournal() {
-	if !s.recovered.Load() {
-		return // The marks are not known yet.
+	if !s.recovered.Load() || s.opts.Offline {
+		return // The marks, or the backlog's size, are not known.
 	}
 	f, now, end := &s.following, s.Now(), s.Offset()
 	f.mu.Lock()

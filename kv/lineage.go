@@ -79,11 +79,15 @@ func (s *Store) ResumePoint() Origin {
 // It must not be called inside Run.
 func (s *Store) BecomeReplica() {
 	s.setReplica(true)
-	f := &s.following
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	// A branch with nothing on it would only hide what this store has in common with its primary.
-	if !f.Shared && len(f.Ancestors) > 0 && f.Ancestors[0].End == s.Offset() {
+	s.following.mu.Lock()
+	defer s.following.mu.Unlock()
+	s.dropEmptyBranch()
+}
+
+// dropEmptyBranch is for a store that will add nothing of its own. A branch with nothing on it would
+// only hide what the store has in common with its primary. It needs the lock.
+func (s *Store) dropEmptyBranch() {
+	if f := &s.following; !f.Shared && len(f.Ancestors) > 0 && f.Ancestors[0].End == s.Offset() {
 		f.ID, f.Shared, f.Ancestors = f.Ancestors[0].ID, true, f.Ancestors[1:]
 	}
 }
@@ -102,13 +106,12 @@ func (s *Store) Rename(id string) error {
 
 // Promote takes the journal back from a primary, whose stream must have stopped. It must not be called inside Run.
 func (s *Store) Promote() error {
-	if err := s.branch(); err != nil {
-		return err
+	s.following.mu.Lock()
+	err := s.branch()
+	if s.following.mu.Unlock(); err == nil {
+		s.setReplica(false)
 	}
-	// The old primary's other replicas may be a little behind.
-	s.KeepJournal("siblings", 0, siblingsTTL)
-	s.setReplica(false)
-	return nil
+	return err
 }
 
 func (s *Store) setReplica(replica bool) {
@@ -119,12 +122,16 @@ func (s *Store) setReplica(replica bool) {
 	}
 }
 
+// branch needs the lock.
 func (s *Store) branch() error {
 	f := &s.following
-	f.mu.Lock()
-	defer f.mu.Unlock()
 	shared := f.Shared
-	if s.takeID(newID()); !shared {
+	if s.takeID(newID()); len(f.Ancestors) > 0 {
+		// Servers at the same offset can differ on what is selected: a Redis that was the primary
+		// goes on in database 0, and so may one that had a full sync there.
+		s.journal.Reselect()
+	}
+	if !shared {
 		return nil
 	}
 	return s.saveOrDropLineage()
@@ -202,7 +209,8 @@ func (s *Store) saveLineage() error {
 	return nil
 }
 
-func (s *Store) loadLineage() error {
+// openLineage follows the recovery of the journal. It needs the lock.
+func (s *Store) openLineage() error {
 	data, err := readFile(s.opts.FS, s.lineagePath(), 1<<20)
 	if err != nil {
 		return err
@@ -213,11 +221,13 @@ func (s *Store) loadLineage() error {
 			s.opts.Logger.Warn("the replication id is damaged; replicas and backups will start afresh", "file", s.lineagePath())
 		}
 	}
-	f := &s.following
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	f.Lineage = stored
-	return nil
+	if s.following.Lineage = stored; s.IsReplica() {
+		return nil
+	}
+	if err = s.branch(); s.opts.Offline {
+		s.dropEmptyBranch()
+	}
+	return err
 }
 
 // setLineage gives a staged store the id of the stream that it copies, or a new one for "".

@@ -113,10 +113,9 @@ func (s *Store) SetReplayTime(ms int64) { s.replayMs.Store(ms) }
 
 func (s *Store) finishRecovery() error {
 	s.SetReplayTime(0)
-	if err := s.loadLineage(); err != nil {
-		return err
-	}
-	if err := s.branch(); err != nil {
+	s.following.mu.Lock()
+	err := s.openLineage()
+	if s.following.mu.Unlock(); err != nil {
 		return err
 	}
 	if err := s.dropSurplusDatabases(); err != nil {

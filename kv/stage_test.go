@@ -7,7 +7,9 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"runtime"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -218,6 +220,7 @@ func TestAFollowerGetsTheStreamFromAnyOffsetThatIsKept(t *testing.T) {
 		}
 		if i == 40 {
 			h.restart()
+			want = append(want, "*2\r\n$6\r\nSELECT\r\n$1\r\n0\r\n"...)
 		}
 	}
 	h.chill()
@@ -241,6 +244,63 @@ func TestAFollowerGetsTheStreamFromAnyOffsetThatIsKept(t *testing.T) {
 	h.store.trimJournal()
 	if _, err := h.follow(id, 0); !errors.Is(err, ErrCannotContinue) {
 		t.Errorf("following after the mark had lapsed: %v", err)
+	}
+}
+
+func TestABranchNamesItsDatabaseBeforeItsFirstWrite(t *testing.T) {
+	for name, branch := range map[string]func(*harness){
+		"promotion": func(h *harness) { h.store.BecomeReplica(); h.must(h.store.Promote()) },
+		"restarts":  func(h *harness) { h.restart(); h.restart() },
+	} {
+		h := newFilledHarness(t)
+		at := h.store.ResumePoint()
+		_, err := h.follow(at.ID, at.Offset)
+		h.must(err)
+		branch(h)
+		putString(t, h.tx, "k", "1")
+		putString(t, h.tx, "k", "2")
+		stream, err := h.follow(at.ID, at.Offset)
+		if !bytes.HasPrefix(stream, []byte("*2\r\n$6\r\nSELECT\r\n$1\r\n0\r\n")) || bytes.Count(stream, []byte("SELECT")) != 1 {
+			t.Errorf("after %s the stream is %q, %v", name, stream, err)
+		}
+	}
+}
+
+func TestMarksThatAreMadeDuringAdoptLeaveTheNewID(t *testing.T) {
+	h := newFilledHarness(t)
+	h.store.BecomeReplica()
+	ctx, stop := context.WithCancel(context.Background())
+	var marking sync.WaitGroup
+	defer marking.Wait()
+	defer stop()
+	marking.Go(func() {
+		for i := 0; ctx.Err() == nil; i++ {
+			h.store.KeepJournal(fmt.Sprint(i), 0, time.Hour)
+			runtime.Gosched()
+		}
+	})
+	for i := range 5 {
+		origin := Origin{ID: fmt.Sprintf("%040d", i)}
+		h.must(h.store.NewTx(nil).Adopt(h.stage(newData, origin), func() error { return nil }))
+		if at := h.store.ResumePoint(); at != origin {
+			t.Fatalf("the stream is at %v, want %v", at, origin)
+		}
+	}
+}
+
+func TestAnOfflineStoreKeepsItsIDAndBacklog(t *testing.T) {
+	h := newFilledHarness(t)
+	id := h.store.Lineage().ID
+	_, err := h.follow(id, h.store.Offset())
+	h.must(err)
+	h.store.BecomeReplica()
+	h.opts.Offline = true
+	for range 2 {
+		h.restart()
+		h.store.trimJournal()
+		if _, err := h.follow(id, 0); err != nil || h.store.Lineage().ID != id {
+			t.Fatalf("the lineage of %s is now %v; following it: %v", id, h.store.Lineage(), err)
+		}
 	}
 }
 

@@ -36,6 +36,9 @@ type Options struct {
 	Folder *Folder // in place of Dir and FS; it stays locked after Close
 	// Provisional opens an empty store that leaves the folder without one, until it adopts a stage.
 	Provisional bool
+	// Offline is for a tool that writes nothing to a stopped server's store. The stream keeps its id, and
+	// the journal all that the server kept for followers.
+	Offline     bool
 	Databases   int   // by default as many as the store has, or 16 for a new one
 	MemoryBytes int64 // the whole budget; 256 MB by default
 	// MaxDiskBytes is the DiskPolicy's, if it is known already. The tables are sized to suit it.

@@ -20,6 +20,8 @@ import (
 	"github.com/cairndb/cairn/kv"
 )
 
+var errNewID = errors.New("the stream took a new id meanwhile")
+
 // sendDataset makes a full sync. It returns the follower of what comes after, unless the replica wants
 // none, and whether the replica must acknowledge before it is sent any of that.
 func (f *Feed) sendDataset(out *bufio.Writer) (follower *kv.Follower, needsAck bool, err error) {
@@ -37,6 +39,8 @@ func (f *Feed) sendDataset(out *bufio.Writer) (follower *kv.Follower, needsAck b
 		if !f.request.RDBOnly {
 			if follower, err = f.store.Follow(origin.ID, origin.Offset); err != nil {
 				return err
+			} else if follower.ID != origin.ID {
+				return errNewID
 			}
 		}
 		f.start.Store(origin.Offset)
@@ -165,8 +169,8 @@ func (f *Feed) rdbOptions(origin kv.Origin, compress bool) dataset.WriteOptions 
 	if f.request.NoKeys {
 		opts.Filter.DBs = []int{-1}
 	}
-	// Valkey loads field deadlines only in its own version.
-	if f.request.Valkey >= 9 {
+	// Valkey loads field deadlines only in its own version, which lacks some of what a stream can hold.
+	if f.request.Valkey >= 9 && !f.request.Cairn {
 		opts.Version = rdb.Valkey
 	}
 	return opts

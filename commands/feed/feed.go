@@ -36,7 +36,8 @@ type Request struct {
 	TakesEOF     bool // an RDB that ends in a mark, in place of one that starts with its length
 	TakesNewID   bool // an id after +CONTINUE
 	TakesTables  bool // this format's tables, in place of an RDB
-	Valkey       int  // its major version, if it is Valkey
+	Cairn        bool // of any format
+	Valkey       int  // its major version, if it is Valkey or passes for one
 	RDBOnly      bool
 	NoKeys       bool
 	Uncompressed bool

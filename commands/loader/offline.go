@@ -35,7 +35,7 @@ func OpenStore(folder *kv.Folder, log io.Writer) (*kv.Store, error) {
 		return nil, err
 	}
 	opts := ToolOptions(log).Store
-	opts.Folder = folder
+	opts.Folder, opts.Offline = folder, true
 	store, err := kv.Open(opts)
 	if err != nil {
 		return nil, err

@@ -47,6 +47,7 @@ type Journal struct {
 	pending  [][]byte   // its pieces before buf, if it has borrowed arguments
 	buf      []byte
 	selected int
+	reselect bool // see Reselect
 	appended atomic.Int64
 
 	writeMu   sync.Mutex // guards the files; taken before mu
@@ -87,6 +88,13 @@ func (j *Journal) Position() (offset int64, selected int) {
 	return j.appended.Load(), j.selected
 }
 
+// Reselect has the next Append name its database, even if that is selected already.
+func (j *Journal) Reselect() {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.reselect = true
+}
+
 // AnyDB is the database of a command that acts on none.
 const AnyDB = -1
 
@@ -95,10 +103,10 @@ const AnyDB = -1
 func (j *Journal) Append(db int, r *Record) (flush bool) {
 	j.mu.Lock()
 	size := len(r.buf)
-	if db != j.selected && db != AnyDB {
+	if (db != j.selected || j.reselect) && db != AnyDB {
 		before := len(j.buf)
 		j.buf = AppendSelect(j.buf, db)
-		j.selected, size = db, size+len(j.buf)-before
+		j.selected, j.reselect, size = db, false, size+len(j.buf)-before
 	}
 	if r.extended {
 		j.selected = r.lastDB

@@ -114,6 +114,31 @@ func TestWaitCountsTheReplicasThatHaveTheWrite(t *testing.T) {
 	}
 }
 
+func TestACairnOfAnotherFormatGetsRedissRDB(t *testing.T) {
+	s := servePrimary(t)
+	r := mockReplica{testServer: s}
+	s.do(s.connect(), "HSETEX", "h", "EX", "1000", "FIELDS", "1", "f", "v")
+	for want, capability := range map[string]string{"REDIS": "cairn-tables-0", "VALKEY": "eof"} {
+		if rdb := r.fullSync("capa", capability, "version", "9.1.0"); !strings.HasPrefix(rdb, want) {
+			t.Errorf("with %s the RDB starts %.9q", capability, rdb)
+		}
+	}
+}
+
+func TestAPauseLetsAcknowledgementsPass(t *testing.T) {
+	s := servePrimary(t)
+	c, r := s.connect(), mockReplica{testServer: s}
+	r.fullSync("capa", "eof")
+	s.do(c, "SET", "k", "v")
+	s.send(c, resptest.AppendCommand(nil, "WAIT", "1", "0"))
+	r.expect("SET k v", "REPLCONF GETACK *")
+	s.do(s.connect(), "CLIENT", "PAUSE", "3600000", "ALL")
+	r.acknowledge()
+	if reply, err := resptest.Read(c.Reader); err != nil || reply.Text != "1" {
+		t.Errorf("WAIT got %v, error %v", reply, err)
+	}
+}
+
 func TestWritesNeedEnoughReplicas(t *testing.T) {
 	s := servePrimary(t, "--min-replicas-to-write", "1")
 	c, r := s.connect(), mockReplica{testServer: s}
