@@ -19,7 +19,10 @@ type Footprint struct {
 // Stall says that Link.Send has to wait for the client, and returns what is held meanwhile.
 func (s *Session) Stall() Footprint {
 	s.leaveCrowd()
-	views := s.tx.Views()
+	var views kv.Views
+	if !s.Blocked() { // Otherwise whoever serves it may be using its transaction.
+		views = s.tx.Views()
+	}
 	footprint := Footprint{Bytes: int64(cap(s.out.Bytes())) + s.multi.bytes, HasSnapshot: views.Open}
 	if views.Shed {
 		footprint.SharedBytes, footprint.Source = views.Bytes, views.Source
@@ -31,7 +34,9 @@ func (s *Session) Stall() Footprint {
 
 // Shed frees what a session can do without while it waits. The bytes that Link.Send was given must no longer be needed.
 func (s *Session) Shed() {
-	s.tx.Shed()
+	if !s.Blocked() {
+		s.tx.Shed()
+	}
 	s.returnBuffer()
 }
 

@@ -2,6 +2,7 @@ package server
 
 import (
 	"bytes"
+	"io"
 	"strconv"
 	"strings"
 	"testing"
@@ -140,5 +141,39 @@ func TestClientEviction(t *testing.T) {
 
 	if _, err := s.connect().Do("SET", "k", strings.Repeat(piece, 30)); err == nil {
 		t.Error("one command may be past the limit")
+	}
+}
+
+func TestManyLongRepliesTakeTurns(t *testing.T) {
+	s := serve(t)
+	big, readers := numbered(700<<10), make([]*resptest.Client, 40)
+	s.do(s.connect(), "SET", "big", big)
+	for i := range readers {
+		readers[i] = s.connect()
+	}
+	for _, reader := range readers {
+		s.post(reader, "GET big; PING")
+	}
+	for _, reader := range readers {
+		s.expectReply(reader, big)
+		s.expectReply(reader, "PONG")
+	}
+}
+
+func TestPlainRoundTripAllocatesNothing(t *testing.T) {
+	if testing.Short() {
+		t.Skip("the race detector empties pools")
+	}
+	s := serve(t)
+	client, request, reply := s.connect(), resptest.AppendCommand(nil, "GET", "k"), make([]byte, len("$1\r\nv\r\n"))
+	s.do(client, "SET", "k", "v")
+	var err error
+	allocs := testing.AllocsPerRun(2000, func() {
+		if _, err = client.Conn.Write(request); err == nil {
+			_, err = io.ReadFull(client.Conn, reply)
+		}
+	})
+	if s.check(err); allocs > 0 {
+		t.Errorf("%v allocations", allocs)
 	}
 }
