@@ -132,8 +132,7 @@ func failoverCommand(s *Session, args Args, out *Reply) error {
 		}
 		var ctx context.Context
 		ctx, f.end = context.WithCancelCause(context.Background())
-		srv.replica.failover.Store(f)
-		srv.holdWrites(true)
+		srv.setFailover(f)
 		go f.run(ctx, srv)
 		return nil
 	})
@@ -141,8 +140,7 @@ func failoverCommand(s *Session, args Args, out *Reply) error {
 
 func (f *failover) run(ctx context.Context, srv *Server) {
 	defer close(f.done)
-	defer srv.replica.failover.Store(nil)
-	defer srv.holdWrites(false)
+	defer srv.setFailover(nil)
 	defer f.end(nil)
 	target, err := f.awaitTarget(ctx, srv)
 	if err == nil {

@@ -22,10 +22,8 @@ type pause struct {
 type pauses struct {
 	mu      sync.Mutex
 	current atomic.Pointer[pause] // the client's, or else the failover's
-	// client is CLIENT PAUSE's. failover holds writes back, and only FAILOVER can end it.
-	client   *pause
-	failover bool
-	waiting  atomic.Int64
+	client  *pause                // CLIENT PAUSE's
+	waiting atomic.Int64
 }
 
 // beginPause keeps the later end and the wider reach of this pause and any present one.
@@ -52,11 +50,11 @@ func (srv *Server) endPause(only *pause) {
 	}
 }
 
-// holdWrites starts or ends a failover's pause.
-func (srv *Server) holdWrites(hold bool) {
+// setFailover starts a failover's pause of writes, which CLIENT UNPAUSE does not end, or with nil ends it.
+func (srv *Server) setFailover(f *failover) {
 	srv.pauses.mu.Lock()
 	defer srv.pauses.mu.Unlock()
-	srv.pauses.failover = hold
+	srv.replica.failover.Store(f)
 	if srv.pauses.client == nil {
 		srv.replacePause(nil)
 	}
@@ -68,7 +66,7 @@ func (srv *Server) replacePause(next *pause) {
 	if p.client != nil {
 		p.client.timer.Stop()
 	}
-	if p.client = next; next == nil && p.failover {
+	if p.client = next; next == nil && srv.replica.failingOver() {
 		next = &pause{over: make(chan struct{})}
 	}
 	srv.store.HoldExpiry(next != nil)

@@ -1,6 +1,7 @@
 package commands
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -55,9 +56,12 @@ func (a *applier) run() error {
 				continue
 			}
 		}
-		if err == errHungUp {
-			return context.Cause(a.ctx)
-		} else if err != nil {
+		switch {
+		case err == errHungUp:
+			return cmp.Or(context.Cause(a.ctx), errLinkStopped)
+		case errors.Is(err, kv.ErrDiskFull):
+			return errLinkNoRoom
+		case err != nil:
 			return haltError{err}
 		}
 		s.wakeListeners()

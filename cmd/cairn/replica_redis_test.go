@@ -30,3 +30,20 @@ func TestFullSyncOutlastsRedissBufferLimit(t *testing.T) {
 		t.Errorf("it took %d full syncs", full)
 	}
 }
+
+func TestValkeyFollowsLongResults(t *testing.T) {
+	server := startCairn(t, t.TempDir())
+	valkey, err := resptest.Start("valkey-server", "--dir", t.TempDir(), "--save", "", "--replicaof", "127.0.0.1", portOf(server))
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(valkey.Kill)
+	primary, replica := server.Connect(t), valkey.Connect(t)
+	caughtUp(t, replica, primary)
+	do(t, primary, "EVAL", "for i = 1, 11000 do redis.call('zadd', 'z', i, string.rep('m', 200) .. i) redis.call('xadd', 'x', '*', 'f', i) end", "0")
+	says(t, primary, "ZUNIONSTORE counts 2 z z AGGREGATE COUNT", "11000")
+	says(t, primary, "XGROUP CREATE x g 0", "OK")
+	do(t, primary, "XREADGROUP", "GROUP", "g", "c", "STREAMS", "x", ">")
+	caughtUp(t, replica, primary)
+	resptest.SameContents(t, replica, primary)
+}

@@ -250,12 +250,38 @@ func wireOf(commands string) (wire string) {
 	return wire
 }
 
+const (
+	scriptedID = "aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa"
+	rdbEnd     = "\xff\x00\x00\x00\x00\x00\x00\x00\x00"
+)
+
+func fullSyncOf(rdb string) string {
+	return fmt.Sprintf("\n+FULLRESYNC %s 100\r\n\n$%d\r\n%s", scriptedID, len(rdb), rdb)
+}
+
+// Redis or Valkey passes on each of these forms, though a client of Redis 8.8 could not send it.
+func TestReplicaTakesOtherServersForms(t *testing.T) {
+	stream := wireOf("XADD x MAXLEN = 1 LIMIT 9 1-1 f v;XGROUP CREATE x g 0 ENTRIESREAD 7;MSETEX 1 k v EX 10 PXAT 9000000000000;" +
+		"HSETEX h EX 10 PXAT 9000000000000 FIELDS 1 f v;HPEXPIREAT h 900000000000000 XX GT FIELDS 1 f")
+	port, _ := scriptedPrimary(t, fullSyncOf("REDIS0011\xfa\x0erepl-stream-db\x015"+rdbEnd)+stream)
+	dir := t.TempDir()
+	for range 2 { // The second start replays them.
+		server := startCairn(t, dir, "--replicaof", "127.0.0.1", port)
+		client := server.Connect(t)
+		eventually(t, "the stream's end", func() bool {
+			return infoField(t, client, "slave_repl_offset") == 100+len(stream) || infoField(t, client, "master_link_stopped") == 1
+		})
+		says(t, client, "SELECT 5", "OK")
+		says(t, client, "XINFO GROUPS x", "entries-read 1")
+		says(t, client, "PEXPIRETIME k", "9000000000000")
+		says(t, client, "HPEXPIRETIME h FIELDS 1 f", "900000000000000")
+		server.Kill()
+	}
+}
+
 func TestReplicaStopsAtWhatItCannotApply(t *testing.T) {
-	id := strings.Repeat("a", 40)
-	fullSync := func(rdb string) string { return fmt.Sprintf("\n+FULLRESYNC %s 100\r\n\n$%d\r\n%s", id, len(rdb), rdb) }
-	const end = "\xff\x00\x00\x00\x00\x00\x00\x00\x00"
-	good := wireOf("SET k 1 PXAT 1;multi;INCR k;PERSIST k;exec;PING;SCRIPT LOAD x;REPLCONF GETACK *;XADD x MAXLEN = 1 LIMIT 9 1-1 f v")
-	start, resume := fullSync("REDIS0011"+end)+good, fmt.Sprint(id, " ", 101+len(good))
+	good := wireOf("SET k 1 PXAT 1;multi;INCR k;PERSIST k;exec;PING;SCRIPT LOAD x;REPLCONF GETACK *")
+	start, resume := fullSyncOf("REDIS0011"+rdbEnd)+good, fmt.Sprint(scriptedID, " ", 101+len(good))
 	for _, c := range []struct {
 		answer, cause, value string
 		resumes              bool
@@ -265,7 +291,7 @@ func TestReplicaStopsAtWhatItCannotApply(t *testing.T) {
 		{start + wireOf("SHUTDOWN"), "no place in a replication stream", "2", true},
 		{start + "INCR k\r\n", "not part of a command", "2", true},
 		{start + wireOf("MULTI;INCR k;SELECT 16;INCR k;EXEC"), "DB index is out of range", "3", false},
-		{fullSync("REDIS0014\xfe\x00\x1c\x04grid\x00\x00" + end), "grid", "old", false},
+		{fullSyncOf("REDIS0014\xfe\x00\x1c\x04grid\x00\x00" + rdbEnd), "grid", "old", false},
 	} {
 		port, asked := scriptedPrimary(t, c.answer, "-ERR not now\r\n", "-ERR not now\r\n")
 		dir := t.TempDir()
@@ -289,7 +315,7 @@ func TestReplicaStopsAtWhatItCannotApply(t *testing.T) {
 		port, asked = scriptedPrimary(t, "")
 		server = startCairn(t, dir, "--replicaof", "127.0.0.1", port)
 		says(t, server.Connect(t), "GET k", c.value)
-		if request := <-asked; (request == resume) != c.resumes || !c.resumes && strings.HasPrefix(request, id) {
+		if request := <-asked; (request == resume) != c.resumes || !c.resumes && strings.HasPrefix(request, scriptedID) {
 			t.Errorf("%s: after a restart it asked for %s", c.cause, request)
 		}
 		server.Kill()
