@@ -225,9 +225,9 @@ func (q *sortQuery) sort(tx *kv.Tx, source sortSource, size, from, to int, visit
 	defer s.release()
 	source.each(0, size, false, func(element []byte) bool {
 		if q.by.namesKey {
-			q.by.lookup(tx, element, func(weight []byte, found bool) { err = q.weigh(s, element, weight, found) })
+			q.by.lookup(tx, element, func(weight []byte, found bool) { err = q.weigh(tx, s, element, weight, found) })
 		} else {
-			err = q.weigh(s, element, element, true)
+			err = q.weigh(tx, s, element, element, true)
 		}
 		return err == nil
 	})
@@ -247,12 +247,14 @@ func (q *sortQuery) sort(tx *kv.Tx, source sortSource, size, from, to int, visit
 
 // weigh adds an element to s. Its record's body is the element, preceded by the
 // weight if that is another key's text.
-func (q *sortQuery) weigh(s *sorter, element, weight []byte, found bool) error {
+func (q *sortQuery) weigh(tx *kv.Tx, s *sorter, element, weight []byte, found bool) error {
 	if !q.alpha {
 		n, ok := num.ParseInt(weight) // The usual case, and the quicker.
 		score := float64(n)
 		if !found {
 			score, ok = 0, true
+		} else if !ok && tx.Replaying() {
+			score, ok = num.ParseLooseFloat(weight) // Older versions of Redis take empty text, and spaces before a number.
 		} else if !ok {
 			score, ok = num.ParseFloat(weight)
 		}

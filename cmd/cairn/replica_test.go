@@ -259,10 +259,11 @@ func fullSyncOf(rdb string) string {
 	return fmt.Sprintf("\n+FULLRESYNC %s 100\r\n\n$%d\r\n%s", scriptedID, len(rdb), rdb)
 }
 
-// Redis or Valkey passes on each of these forms, though a client of Redis 8.8 could not send it.
+// Redis or Valkey passes on each of these forms, though Redis 8.8 would not take it as it stands from a client.
 func TestReplicaTakesOtherServersForms(t *testing.T) {
 	stream := wireOf("XADD x MAXLEN = 1 LIMIT 9 1-1 f v;XGROUP CREATE x g 0 ENTRIESREAD 7;MSETEX 1 k v EX 10 PXAT 9000000000000;" +
-		"HSETEX h EX 10 PXAT 9000000000000 FIELDS 1 f v;HPEXPIREAT h 900000000000000 XX GT FIELDS 1 f")
+		"HSETEX h EX 10 PXAT 9000000000000 FIELDS 1 f v;HPEXPIREAT h 900000000000000 XX GT FIELDS 1 f") +
+		string(resptest.AppendCommand(nil, "RPUSH", "l", " 2", "", "1")) + wireOf("SORT l STORE l")
 	port, _ := scriptedPrimary(t, fullSyncOf("REDIS0011\xfa\x0erepl-stream-db\x015"+rdbEnd)+stream)
 	dir := t.TempDir()
 	for range 2 { // The second start replays them.
@@ -273,6 +274,7 @@ func TestReplicaTakesOtherServersForms(t *testing.T) {
 		})
 		says(t, client, "SELECT 5", "OK")
 		says(t, client, "XINFO GROUPS x", "entries-read 1")
+		says(t, client, "LRANGE l 1 2", "1  2")
 		says(t, client, "PEXPIRETIME k", "9000000000000")
 		says(t, client, "HPEXPIRETIME h FIELDS 1 f", "900000000000000")
 		server.Kill()
