@@ -1,6 +1,7 @@
 package commands
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"slices"
@@ -27,7 +28,7 @@ func NewReplayer(store *kv.Store, registry *settings.Registry) (*Replayer, error
 
 func (srv *Server) newReplayer() (*Replayer, error) {
 	s := &Session{server: srv, settings: srv.settings.Unlimited(), tx: srv.store.NewReplayTx(), authenticated: true}
-	s.body = s.runHandler
+	s.body, s.stats = s.runHandler, &srv.stats.shards[0] // A script's calls are counted.
 	return &Replayer{s}, srv.scripting.restoreLibraries(s.tx.Functions())
 }
 
@@ -41,9 +42,11 @@ func isPassing(args Args) bool {
 // Do runs one command, and returns its error reply, ErrUnknownCommand or a *kv.StorageError.
 // The commands of a MULTI run one by one, so the caller must know that its EXEC follows.
 func (r *Replayer) Do(args Args) error {
-	s := r.session
 	c, err := resolveCommand(args)
 	switch {
+	case err == nil && c.fullName == "script|load" && c.accepts(len(args)):
+		_ = r.run(c, args) // If it does not compile, the EVALSHA that needs it fails.
+		return nil
 	case (err != nil || c.Flags&Write == 0) && isPassing(args):
 		return nil
 	case err != nil:
@@ -51,7 +54,15 @@ func (r *Replayer) Do(args Args) error {
 	case !c.accepts(len(args)):
 		return errArity(c.fullName)
 	}
-	err = s.execute(c, args, &s.out)
+	return r.run(c, args)
+}
+
+func (r *Replayer) run(c *command, args Args) error {
+	s := r.session
+	err := s.execute(c, args, &s.out)
+	if reply := s.out.Bytes(); err == nil && len(reply) > 0 && reply[0] == '-' && c.Flags&mayWrite != 0 {
+		err = Error(bytes.TrimSpace(reply[1:])) // A script writes its own error.
+	}
 	s.out.Truncate(0)
 	return err
 }
