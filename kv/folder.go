@@ -5,11 +5,13 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
 	"sync/atomic"
 	"syscall"
+	"time"
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -95,6 +97,23 @@ func (f *Folder) HasStore() (bool, error) {
 func HoldsStore(dir string) bool {
 	version, err := readFormat(vfs.Default, dir)
 	return version > 0 || err != nil
+}
+
+// IsStoreFile reports whether writing to a path could harm a store.
+func IsStoreFile(path string) bool {
+	if absolute, err := filepath.Abs(path); err == nil {
+		path = absolute
+	}
+	return filepath.Base(path) == formatFile || slices.Contains([]string{tablesDir, journalDir}, filepath.Base(filepath.Dir(path)))
+}
+
+// StoreCreated returns when the folder's store was begun, imported or restored.
+func (f *Folder) StoreCreated() (time.Time, error) {
+	info, err := f.fs.Stat(f.path(formatFile))
+	if err != nil {
+		return time.Time{}, err
+	}
+	return info.ModTime(), nil
 }
 
 func (f *Folder) path(name string) string { return f.fs.PathJoin(f.dir, name) }

@@ -55,6 +55,41 @@ func TestServeImportsOnceAndSaveKeepsTheOriginal(t *testing.T) {
 	}
 }
 
+// To restore a backup, a Redis user copies it to dump.rdb and starts the server.
+func TestServeWarnsOfAFileThatItDoesNotLoad(t *testing.T) {
+	dir := t.TempDir()
+	run := func(wantWarning bool, commands ...string) {
+		t.Helper()
+		server := startCairn(t, dir)
+		client := server.Connect(t)
+		for _, line := range commands {
+			do(t, client, strings.Fields(line)...)
+		}
+		_, _ = client.Do("SHUTDOWN")
+		if err := server.Wait(); err != nil || strings.Contains(server.Output(), "cairn import") != wantWarning {
+			t.Fatalf("before %q: %v\n%s", commands, err, server.Output())
+		}
+	}
+	putFile(t, dir, "dump.rdb", rdbOf(t, "SET k 0"))
+	run(false)
+	run(false, "SET k 1", "SAVE")
+	older := fileText(t, dir, "dump.rdb")
+	run(false, "SET k 2", "SAVE")
+	putFile(t, dir, "dump.rdb", older)
+	run(true)
+
+	// Once that file has been imported, it is an original like any other.
+	for _, name := range []string{"cairn-format", "cairn-tables", "cairn-journal"} {
+		if err := os.RemoveAll(filepath.Join(dir, name)); err != nil {
+			t.Fatal(err)
+		}
+	}
+	run(false, "SET k 3", "SAVE")
+	if fileText(t, dir, "dump.rdb.original.2") != older {
+		t.Error("the imported file was not kept")
+	}
+}
+
 func TestServeFollowsAppendonly(t *testing.T) {
 	snapshot := rdbOf(t, "SET from rdb")
 	for appendOnly, want := range map[string]string{"yes": "aof", "no": "rdb"} {

@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/klauspost/compress/gzip"
 
@@ -50,6 +51,14 @@ func Stream(name string, in io.Reader, format Format) *Source {
 
 // Repeatable reports whether the source can be loaded again.
 func (s *Source) Repeatable() bool { return s.Size > 0 && s.stream == nil }
+
+// ChangedSince reports whether any of the source's files was written after a time.
+func (s *Source) ChangedSince(t time.Time) bool {
+	return slices.ContainsFunc(s.paths, func(path string) bool {
+		info, err := os.Stat(path)
+		return err == nil && info.ModTime().After(t)
+	})
+}
 
 // Open returns the source at a path: a file, a manifest, or a folder with a manifest.
 func Open(path string) (*Source, error) {

@@ -104,12 +104,11 @@ func (d *GuardedFile) Write(p []byte) (int, error) {
 // makeWay enters the draft in the ledger. If the file that it is to replace was not saved here,
 // such as the one that was imported, that gets another name.
 func (s *Saver) makeWay(path, draft string) error {
-	ledgerPath := filepath.Join(filepath.Dir(path), ledgerName)
-	text, err := os.ReadFile(ledgerPath)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+	dir := filepath.Dir(path)
+	ledger, err := readLedger(dir)
+	if err != nil {
 		return err
 	}
-	ledger := strings.Fields(string(text))
 	switch old, err := fingerprint(path); {
 	case errors.Is(err, fs.ErrNotExist):
 	case err != nil:
@@ -126,8 +125,26 @@ func (s *Saver) makeWay(path, draft string) error {
 		return err
 	}
 	ledger = append(ledger[max(len(ledger)-ledgerSize+1, 0):], mark)
-	return renameio.WriteFile(ledgerPath, []byte(strings.Join(ledger, "\n")+"\n"), 0o600, renameio.WithTempDir(filepath.Dir(path)))
+	return renameio.WriteFile(filepath.Join(dir, ledgerName), []byte(strings.Join(ledger, "\n")+"\n"), 0o600, renameio.WithTempDir(dir))
 }
+
+func readLedger(dir string) ([]string, error) {
+	text, err := os.ReadFile(filepath.Join(dir, ledgerName))
+	if errors.Is(err, fs.ErrNotExist) {
+		err = nil
+	}
+	return strings.Fields(string(text)), err
+}
+
+// IsLatest reports whether a file is the last one that was saved in its folder.
+func IsLatest(path string) bool {
+	ledger, _ := readLedger(filepath.Dir(path))
+	mark, err := fingerprint(path)
+	return err == nil && len(ledger) > 0 && ledger[len(ledger)-1] == mark
+}
+
+// Disown has the next save keep the file that is in a folder, even if it was once saved there.
+func Disown(dir string) error { return os.RemoveAll(filepath.Join(dir, ledgerName)) }
 
 // fingerprint names an RDB by its size and the checksum that it ends in.
 func fingerprint(path string) (string, error) {

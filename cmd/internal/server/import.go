@@ -2,12 +2,14 @@ package server
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"time"
 
 	"github.com/cairndb/cairn/commands"
 	"github.com/cairndb/cairn/commands/loader"
+	"github.com/cairndb/cairn/commands/saver"
 	"github.com/cairndb/cairn/commands/settings"
 	"github.com/cairndb/cairn/kv"
 )
@@ -90,7 +92,7 @@ func (j *firstImport) run(ctx context.Context, engine *commands.Server, store *k
 	}
 	defer staged.Discard()
 	keys, _ := loader.CountKeys(staged.Store)
-	if err = staged.Seal(); err == nil {
+	if err = errors.Join(staged.Seal(), saver.Disown(j.conf.Dir)); err == nil {
 		err = engine.Adopt(staged.Stage)
 	}
 	if err != nil {
@@ -119,15 +121,20 @@ func (j *firstImport) logProgress(load *commands.Load) (stop func()) {
 	return stop
 }
 
-// warnIfPassedOver is for someone who has put Redis's files beside an empty store, and expects them to be loaded.
+// warnIfPassedOver is for someone who expects Redis's files to be loaded: they have put them beside an empty
+// store, copied a backup to dump.rdb, or gone back to Redis for a while.
 func (j *firstImport) warnIfPassedOver(store *kv.Store) {
-	if keys, _ := loader.CountKeys(store); keys > 0 {
-		return
-	}
+	const advice = "Redis's files are imported only where there is no store yet; to load them, stop the server and run cairn import --replace"
+	keys, _ := loader.CountKeys(store)
+	created, createdErr := store.Folder().StoreCreated()
 	for _, dir := range candidateDirs(j.conf) {
-		if hasRedisFiles(dir, j.conf) {
-			j.log.Warn("the store is empty, but Redis's files are imported only where there is no store yet; to load them, stop the server and run cairn import", "files_in", dir)
-			return
+		source, err := loader.Find(dir, j.conf)
+		switch {
+		case source == nil && err == nil, source != nil && saver.IsLatest(source.Name):
+		case keys == 0:
+			j.log.Warn("the store is empty, but "+advice, "files_in", dir)
+		case source != nil && createdErr == nil && source.ChangedSince(created):
+			j.log.Warn("a file is newer than the store, but "+advice, "file", source.Name)
 		}
 	}
 }
