@@ -41,7 +41,8 @@ func (j *bulkJob) start(group *sync.WaitGroup, work func() error) {
 
 func (j *bulkJob) path(name string) string { return j.store.opts.FS.PathJoin(j.dir, name) }
 
-var errAtReserve = errors.New("the disk is full, down to the reserve that a server needs")
+// ErrNoRoom ends the filling of a stage that has reached the reserve of the disk.
+var ErrNoRoom = errors.New("the disk is full, down to the reserve that a server needs")
 
 // create leaves the reserve alone, since a server may be running beside the job. A job of one file is too small to matter.
 func (j *bulkJob) create(path string) (vfs.File, error) {
@@ -49,7 +50,7 @@ func (j *bulkJob) create(path string) (vfs.File, error) {
 		return nil, err
 	}
 	if j.created.Swap(true) && j.store.Room() == 0 {
-		return nil, errAtReserve
+		return nil, ErrNoRoom
 	}
 	return j.store.opts.FS.Create(path, vfs.WriteCategoryUnspecified)
 }

@@ -104,3 +104,22 @@ func TestAnotherProgramFillsTheDisk(t *testing.T) {
 		t.Error("a deleted key is back")
 	}
 }
+
+func TestImportOntoAFullDisk(t *testing.T) {
+	dir := filepath.Join(mountTmpfs(t, "4m"), "data")
+	mustTransfer(t, "import", "--dir", dir, putFile(t, t.TempDir(), "own", aofOf("SET own 1")))
+	// A short file can make much data.
+	copies := []string{"SET k " + filler("k", 1<<20)}
+	for _, name := range strings.Split("abcdefghijlmnopqrstuvwxy", "") {
+		copies = append(copies, "COPY k "+name)
+	}
+	for _, file := range []string{aofOf(copies...), rdbOf(t, copies...)} {
+		if output, err := transfer(file, "import", "--merge", "--dir", dir, "-"); err == nil || !strings.Contains(output, "fix: free some disk space") {
+			t.Errorf("%v\n%s", err, output)
+		}
+		if left, _ := os.ReadDir(dir); len(left) != 3 {
+			t.Errorf("the folder holds %v", left)
+		}
+	}
+	holds(t, dir, "SET own 1")
+}

@@ -92,7 +92,11 @@ func runExport(c *cli.Context) error {
 		return &cliError{err, "export from the running server with --from HOST:PORT, or stop it"}
 	case errors.Is(err, exporter.ErrNoStore):
 		return &cliError{err, "pass the --dir that the server runs with"}
-	case errors.Is(err, os.ErrPermission):
+	case errors.Is(err, exporter.ErrOutput):
+		return &cliError{err, "pass an OUT in a folder that exists and that this user can write to"}
+	case errors.Is(err, exporter.ErrTempDir):
+		return &cliError{err, "pass a --temp-dir that exists and that this user can write to"}
+	case errors.Is(err, os.ErrPermission) && opts.Dir == "":
 		return err
 	case err != nil:
 		return explainRemoteError(explainTransferError(err))

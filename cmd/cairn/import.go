@@ -16,6 +16,7 @@ import (
 	"github.com/cairndb/cairn/commands/dataset"
 	"github.com/cairndb/cairn/commands/loader"
 	"github.com/cairndb/cairn/commands/settings"
+	"github.com/cairndb/cairn/kv"
 	"github.com/cairndb/cairn/tools/importer"
 	"github.com/cairndb/cairn/tools/progress"
 )
@@ -36,7 +37,7 @@ Examples:
 		Flags: append([]cli.Flag{
 			&cli.StringFlag{Name: "dir", Usage: "import into the data folder `DATA`, which is created if it is missing"},
 			&cli.BoolFlag{Name: "merge", Usage: "keep the store's keys, but for those that SOURCE has too", DisableDefaultText: true},
-			&cli.BoolFlag{Name: "replace", Usage: "drop the store's keys and functions", DisableDefaultText: true},
+			&cli.BoolFlag{Name: "replace", Usage: "drop all of the store's keys and functions, whatever --db and --match say", DisableDefaultText: true},
 		}, selectionFlags()...),
 		HideHelpCommand: true,
 		OnUsageError:    func(c *cli.Context, err error, _ bool) error { return misuse(c, err.Error()) },
@@ -169,7 +170,9 @@ func explainTransferError(err error) error {
 		return &cliError{err, "pass --skip-unsupported to leave such values out and list them"}
 	case errors.Is(err, importer.ErrNotEmpty):
 		return &cliError{err, "pass --merge to keep them or --replace to drop them"}
-	case errors.Is(err, syscall.ENOSPC), errors.Is(err, loader.ErrNoRoom):
+	case errors.Is(err, importer.ErrNothingTaken):
+		return &cliError{err, "correct --db or --match; nothing was changed"}
+	case errors.Is(err, syscall.ENOSPC), errors.Is(err, syscall.EDQUOT), errors.Is(err, kv.ErrNoRoom), errors.Is(err, kv.ErrDiskFull):
 		return &cliError{err, "free some disk space and run it again; nothing was changed"}
 	}
 	return explainStoreError(err)

@@ -119,6 +119,44 @@ func TestImportReplaysAsRedisDoes(t *testing.T) {
 	holds(t, dir, "SET base 1", "SET k 2", "SELECT 20", "SET far 1")
 }
 
+// Before version 5, Redis logs scripts and not their effects.
+func TestImportRunsScripts(t *testing.T) {
+	const incr, digest = "return redis.call('incr', KEYS[1])", "2bab3b661081db58bd2341920e0ba7cf5dc77b25"
+	dir := t.TempDir()
+	output, err := transfer(aofOf(`EVAL "redis.call('select', 2) redis.call('set', 'far', 1) redis.call('blpop', 'none', 0)" 0`,
+		`SCRIPT LOAD "`+incr+`"`, "EVALSHA "+digest+" 1 n", "MULTI", `EVAL "`+incr+`" 1 n`, "EXEC",
+		`EVAL "redis.call('incr', 'n') redis.call('lpush', 'n', 1)" 0`, `EVAL "redis.call('shutdown')" 0`), "import", "--dir", dir, "-")
+	if err != nil || strings.Count(output, "failed, and is passed over") != 2 || !strings.Contains(output, "WRONGTYPE") {
+		t.Fatalf("%v\n%s", err, output)
+	}
+	holds(t, dir, "SET n 3", "SELECT 2", "SET far 1")
+}
+
+func TestMergeLetsAFunctionChangeLibraries(t *testing.T) {
+	library := func(name, function string) string {
+		return strings.Replace(libraryOf(function, "1"), "name="+function, "name="+name, 1)
+	}
+	dir := storeOf(t, library("b", "f"), "SET z "+filler("z", 200<<10))
+	if output, err := transfer(aofOf(library("a", "f")), "import", "--merge", "--dir", dir, "-"); err == nil || !strings.Contains(output, `"b" clashes`) {
+		t.Errorf("%v\n%s", err, output)
+	}
+	if output, err := transfer(aofOf(library("a", "f"), library("b", "g"), "SET z 1"), "import", "--merge", "--dir", dir, "-"); err != nil {
+		t.Fatalf("%v\n%s", err, output)
+	}
+	holds(t, dir, library("a", "f"), library("b", "g"), "SET z 1")
+}
+
+func TestExportRefusesAnOutThatItCannotUse(t *testing.T) {
+	dir := storeOf(t, "SET own 1")
+	for out, want := range map[string]string{"cairn-format": "store's own files", "cairn-journal/x": "store's own files", "none/x.rdb": "fix: pass an OUT"} {
+		if output, err := transfer("", "export", "--dir", dir, filepath.Join(dir, out)); err == nil || !strings.Contains(output, want) {
+			t.Errorf("%s: %v\n%s", out, err, output)
+		}
+	}
+	mustTransfer(t, "export", "--dir", dir, filepath.Join(dir, "cairn-export.rdb"))
+	holds(t, dir, "SET own 1")
+}
+
 func TestFailedImportChangesNothing(t *testing.T) {
 	dir, files := storeOf(t, "SET own 1"), t.TempDir()
 	image := func() (image string) {
@@ -153,6 +191,9 @@ func TestFailedImportChangesNothing(t *testing.T) {
 	}
 	if output, err := transfer(good, "import", "--dir", dir, "-"); err == nil || !strings.Contains(output, "fix: pass --merge") {
 		t.Errorf("into a store with keys: %v\n%s", err, output)
+	}
+	if output, err := transfer(good, "import", "--dir", dir, "--replace", "--match", "typo", "-"); err == nil || !strings.Contains(output, "takes none") {
+		t.Errorf("replacing by nothing: %v\n%s", err, output)
 	}
 	holds(t, dir, "SET own 1")
 	missing := filepath.Join(files, "new")

@@ -54,6 +54,8 @@ type Unsupported struct {
 	DB   int
 	Key  []byte
 	Type string
+	// ExpireMs is the key's deadline in the file, if it has one.
+	ExpireMs int64
 }
 
 func (u *Unsupported) Error() string {
@@ -182,7 +184,7 @@ func (l *loader) takeKey(record *rdb.Record) error {
 	case l.lapsed(record.ExpireMs):
 		l.loaded.Lapsed++
 	case !record.Value.Supported():
-		return l.unsupported(Unsupported{DB: record.DB, Key: append([]byte{}, record.Name...), Type: record.Value.TypeName()})
+		return l.unsupported(Unsupported{DB: record.DB, Key: append([]byte{}, record.Name...), Type: record.Value.TypeName(), ExpireMs: record.ExpireMs})
 	default:
 		l.store.NeedDatabases(record.DB + 1)
 		return l.buildKey(record)

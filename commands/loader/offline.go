@@ -40,7 +40,12 @@ func OpenStore(folder *kv.Folder, log io.Writer) (*kv.Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := commands.NewServer(store, nil).Recover(); err != nil {
+	// Unlike a server's recovery, this sets no disk policy, which would put ballast in the folder.
+	replayer, err := commands.NewReplayer(store, nil)
+	if err == nil {
+		err = store.Recover(replayer.DoAll)
+	}
+	if err != nil {
 		store.Abandon()
 		return nil, err
 	}

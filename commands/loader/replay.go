@@ -25,11 +25,8 @@ const (
 	// maxFailureNotices is how many failed commands are reported one by one.
 	maxFailureNotices = 20
 	// roomCheckBytes is how much is replayed between two looks at the free space.
-	roomCheckBytes = 4 << 20
+	roomCheckBytes = 1 << 20
 )
-
-// ErrNoRoom ends a load that has reached the reserve of the disk.
-var ErrNoRoom = errors.New("the disk is full")
 
 // foreignCommands are Redis's commands that write a type which Cairn lacks.
 var foreignCommands = map[string][]string{
@@ -52,7 +49,7 @@ type replay struct {
 	mark            []byte
 	standIns        bool
 	failed, foreign int64 // commands
-	nextRoomCheck   int64
+	unchecked       int   // bytes of them since the last look at the free space
 }
 
 func newReplay(j *job) *replay { return &replay{job: j, mark: []byte(rand.Text())} }
@@ -78,6 +75,9 @@ func (r *replay) loadBase(path string, in *bufio.Reader) (int64, error) {
 		case u.Key != nil:
 			later.Words("SELECT").Int(int64(u.DB)).End()
 			later.Words("SET").Bytes(u.Key, r.standIn(u.Type, path)).End()
+			if u.ExpireMs != kv.NoDeadline {
+				later.Words("PEXPIREAT").Bytes(u.Key).Int(u.ExpireMs).End()
+			}
 		case r.SkipUnsupported:
 			r.skip(u)
 		default:
@@ -108,9 +108,12 @@ func (r *replay) play(path string, in *bufio.Reader, offset int64) (_ *aof.Cut, 
 }
 
 func (r *replay) do(args [][]byte, offset int64) error {
-	if r.read >= r.nextRoomCheck {
-		if r.nextRoomCheck = r.read + roomCheckBytes; r.store.Room() == 0 {
-			return ErrNoRoom
+	for _, arg := range args {
+		r.unchecked += len(arg)
+	}
+	if r.unchecked >= roomCheckBytes {
+		if r.unchecked = 0; r.store.Room() == 0 {
+			return kv.ErrNoRoom
 		}
 	}
 	if err := context.Cause(r.ctx); err != nil {
@@ -133,7 +136,9 @@ func (r *replay) do(args [][]byte, offset int64) error {
 	}
 	name := strings.ToUpper(string(args[0]))
 	switch _, inStorage := errors.AsType[*kv.StorageError](err); {
-	case inStorage || errors.Is(err, kv.ErrDiskFull):
+	case errors.Is(err, kv.ErrDiskFull):
+		return kv.ErrNoRoom
+	case inStorage:
 		return err
 	case name == "SELECT" || lacksDatabase(err):
 		return fmt.Errorf("%s cannot be run with %d databases: %w", describe(args), r.store.Databases(), err)

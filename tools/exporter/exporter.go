@@ -18,8 +18,14 @@ import (
 	"github.com/cairndb/cairn/tools/progress"
 )
 
-// ErrNoStore is a folder that is not a store's.
-var ErrNoStore = errors.New("it holds no Cairn store")
+var (
+	// ErrNoStore is a folder that is not a store's.
+	ErrNoStore = errors.New("it holds no Cairn store")
+	// ErrOutput is an Out that cannot be created.
+	ErrOutput = errors.New("cannot create")
+	// ErrTempDir is a TempDir that cannot be used.
+	ErrTempDir = errors.New("cannot create a temporary store")
+)
 
 // Options describe an export.
 type Options struct {

@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 
 	"github.com/google/renameio/v2"
+
+	"github.com/cairndb/cairn/kv"
 )
 
 // output is where an export goes. A file takes its name only once it is complete.
@@ -42,10 +44,13 @@ func createOutput(path string, stdout io.Writer) (*output, error) {
 			return nil, err
 		}
 	}
+	if kv.IsStoreFile(path) {
+		return nil, fmt.Errorf("%s is among a Cairn store's own files; name another file", path)
+	}
 	dir := filepath.Dir(path)
 	file, err := renameio.NewPendingFile(path, renameio.WithTempDir(dir), renameio.WithStaticPermissions(0o600))
 	if cause, ok := errors.AsType[*os.PathError](err); ok {
-		return nil, fmt.Errorf("cannot create %s: %w", path, cause.Err)
+		return nil, fmt.Errorf("%w %s: %w", ErrOutput, path, cause.Err)
 	} else if err != nil {
 		return nil, err
 	}

@@ -45,7 +45,7 @@ func (o *Options) fromServer(ctx context.Context, out *output) (Summary, error) 
 
 	dir, err := os.MkdirTemp(cmp.Or(o.TempDir, out.dir), ".cairn-export-")
 	if err != nil {
-		return Summary{}, err
+		return Summary{}, fmt.Errorf("%w: %w", ErrTempDir, err)
 	}
 	defer func() { _ = os.RemoveAll(dir) }()
 	folder, err := kv.LockFolder(dir)

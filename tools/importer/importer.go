@@ -18,6 +18,9 @@ import (
 // ErrNotEmpty refuses a store that holds keys, under Refuse.
 var ErrNotEmpty = errors.New("it already holds keys")
 
+// ErrNothingTaken refuses to replace a store by nothing, as a mistyped filter would.
+var ErrNothingTaken = errors.New("the filter takes none of the source's keys, so the store would be left empty")
+
 // Mode says what becomes of the keys that the store holds.
 type Mode uint8
 
@@ -81,6 +84,9 @@ func (o *Options) run(ctx context.Context, folder *kv.Folder) (summary Summary, 
 	summary.Keys, summary.Databases = loader.CountKeys(staged.Store)
 	libraries, err := librariesOf(staged.Store)
 	summary.Libraries = int64(len(libraries))
+	if err == nil && o.Mode == Replace && summary.Keys == 0 && summary.Filtered > 0 && kv.HoldsStore(o.Dir) {
+		err = ErrNothingTaken
+	}
 	if err == nil && merging {
 		staged, err = o.merge(ctx, folder, staged)
 	}

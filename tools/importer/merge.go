@@ -68,7 +68,7 @@ func (o *Options) copy(ctx context.Context, from, to *kv.Store, overwrite bool) 
 	tx := to.NewReplayTx()
 	return dataset.Filter{}.Each(snapshot, func(db int, name []byte, key kv.Key) error {
 		if bar.Done()%roomCheckKeys == 0 && to.Room() == 0 {
-			return loader.ErrNoRoom
+			return kv.ErrNoRoom
 		}
 		bar.Add(1)
 		tx.Select(db)
@@ -83,22 +83,32 @@ func (o *Options) copy(ctx context.Context, from, to *kv.Store, overwrite bool) 
 }
 
 func librariesOf(store *kv.Store) ([]dataset.Library, error) {
-	return dataset.Libraries(store.NewReplayTx().Functions())
+	return dataset.Libraries(slices.Clone(store.NewReplayTx().Functions()))
 }
 
+// copyLibraries loads the union afresh, since a function may have moved from one library to another.
 func copyLibraries(from, to *kv.Store, overwrite bool) error {
-	libraries, err := librariesOf(from)
-	present, presentErr := librariesOf(to)
+	winner, loser := to, from
+	if overwrite {
+		winner, loser = from, to
+	}
+	libraries, err := librariesOf(winner)
+	others, othersErr := librariesOf(loser)
 	replayer, replayerErr := commands.NewReplayer(to, nil)
-	if err = errors.Join(err, presentErr, replayerErr); err != nil {
+	if err = errors.Join(err, othersErr, replayerErr); err != nil {
+		return err
+	}
+	for _, other := range others {
+		if !slices.ContainsFunc(libraries, func(library dataset.Library) bool { return library.Name == other.Name }) {
+			libraries = append(libraries, other)
+		}
+	}
+	if err := replayer.Do(commands.Args{[]byte("FUNCTION"), []byte("FLUSH")}); err != nil {
 		return err
 	}
 	for _, library := range libraries {
-		if !overwrite && slices.ContainsFunc(present, func(other dataset.Library) bool { return other.Name == library.Name }) {
-			continue
-		}
-		if err := replayer.Do(commands.Args{[]byte("FUNCTION"), []byte("LOAD"), []byte("REPLACE"), library.Source}); err != nil {
-			return fmt.Errorf("the function library %q cannot be merged: %w", library.Name, err)
+		if err := replayer.Do(commands.Args{[]byte("FUNCTION"), []byte("LOAD"), library.Source}); err != nil {
+			return fmt.Errorf("the store's function library %q clashes with an imported one: %w", library.Name, err)
 		}
 	}
 	return nil
