@@ -209,6 +209,7 @@ func (tx *Tx) Announce(args [][]byte) {
 	switch {
 	case !tx.batching:
 		tx.store.Announce(args...)
+		tx.wroteTo = tx.store.Offset()
 	case !tx.store.IsReplica():
 		var record journal.Record
 		record.Add(args, nil)

@@ -114,6 +114,17 @@ func TestWaitCountsTheReplicasThatHaveTheWrite(t *testing.T) {
 	}
 }
 
+func TestWaitCoversAMessage(t *testing.T) {
+	s := servePrimary(t)
+	c, r := s.connect(), mockReplica{testServer: s}
+	r.fullSync("capa", "eof")
+	s.await(c, "1", "WAIT", "1", "20")
+	s.do(c, "PUBLISH", "news", "x")
+	if got := s.do(c, "WAIT", "1", "20"); got != "0" {
+		t.Errorf("before an ACK, WAIT is %s", got)
+	}
+}
+
 func TestACairnOfAnotherFormatGetsRedissRDB(t *testing.T) {
 	s := servePrimary(t)
 	r := mockReplica{testServer: s}
