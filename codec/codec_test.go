@@ -71,7 +71,7 @@ func TestLongRowsRoundTrip(t *testing.T) {
 
 var sampleManifest = &Manifest{
 	History: [20]byte{1}, Seed: 2, Offset: 3, Selected: 4, NextSpace: 5, NextObject: 6,
-	Databases: []Keyspace{{7, 8, 9, 1}}, Unpublished: []ObjectName{{10, 11}}, Trims: []Trim{{12, []byte("z"), 13, 14, StreamJob{RereadJob, 15, 16, 17}}},
+	Databases: []Keyspace{{7, 8, 9, 1, 2}}, Unpublished: []ObjectName{{10, 11}}, Trims: []Trim{{12, []byte("z"), 13, 14, StreamJob{RereadJob, 15, 16, 17}}},
 	Functions: []byte("f"),
 }
 
@@ -80,9 +80,11 @@ func TestManifestRoundTrip(t *testing.T) {
 	if got, err := DecodeManifest(data); err != nil || !reflect.DeepEqual(got, sampleManifest) {
 		t.Errorf("got %+v, %v", got, err)
 	}
-	data = data[:len(data)-1] // The first manifests had no Subexpiring.
-	if got, err := DecodeManifest(data); err != nil || got.Databases[0] != (Keyspace{7, 8, 9, -1}) {
-		t.Errorf("got %+v, %v", got, err)
+	for _, older := range []Keyspace{{7, 8, 9, 1, -1}, {7, 8, 9, -1, -1}} {
+		data = data[:len(data)-1]
+		if got, err := DecodeManifest(data); err != nil || got.Databases[0] != older {
+			t.Errorf("got %+v, %v", got, err)
+		}
 	}
 	for n := range data {
 		if _, err := DecodeManifest(data[:n]); err == nil {

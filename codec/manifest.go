@@ -28,6 +28,8 @@ type Keyspace struct {
 	Keys, Expiring int64
 	// Subexpiring is how many keys have the flag FieldDeadlines. It is negative if the manifest does not say.
 	Subexpiring int64
+	// DeadlineSeconds is the sum of the keys' deadlines. It is negative if the manifest does not say.
+	DeadlineSeconds int64
 }
 
 // ObjectName locates an object's rows.
@@ -71,6 +73,9 @@ func AppendManifest(dst []byte, m *Manifest) []byte {
 	for _, k := range m.Databases {
 		put(uint64(max(k.Subexpiring+1, 0)))
 	}
+	for _, k := range m.Databases {
+		put(uint64(max(k.DeadlineSeconds+1, 0)))
+	}
 	return dst
 }
 
@@ -94,11 +99,17 @@ func DecodeManifest(data []byte) (*Manifest, error) {
 		m.Trims = append(m.Trims, t)
 	}
 	m.Functions = append(m.Functions, d.take(d.uvarint())...)
-	ended := len(d.rest) == 0 // The first manifests end here.
-	for i := range m.Databases {
-		if m.Databases[i].Subexpiring = -1; !ended {
-			m.Databases[i].Subexpiring += int64(d.uvarint() & math.MaxInt64)
+	// Older manifests end before one of these.
+	optional := func(field func(*Keyspace) *int64) {
+		ended := len(d.rest) == 0
+		for i := range m.Databases {
+			value := field(&m.Databases[i])
+			if *value = -1; !ended {
+				*value += int64(d.uvarint() & math.MaxInt64)
+			}
 		}
 	}
+	optional(func(k *Keyspace) *int64 { return &k.Subexpiring })
+	optional(func(k *Keyspace) *int64 { return &k.DeadlineSeconds })
 	return m, d.finish()
 }

@@ -28,6 +28,7 @@ type DatabaseFigures struct {
 	Number         int
 	Keys, Expiring int64
 	Subexpiring    int64 // negative if it is not known
+	AverageTTLMs   int64
 }
 
 // Figures returns the present figures. It waits for no command.
@@ -56,7 +57,7 @@ func (srv *Server) commandFigures() (all []CommandFigures) {
 func (srv *Server) databaseFigures() (all []DatabaseFigures) {
 	for db := range srv.store.Databases() {
 		if keys, expiring := srv.store.Size(db); keys > 0 {
-			all = append(all, DatabaseFigures{db, keys, expiring, srv.store.Subexpiring(db)})
+			all = append(all, DatabaseFigures{db, keys, expiring, srv.store.Subexpiring(db), srv.store.AverageTTLMs(db)})
 		}
 	}
 	return all

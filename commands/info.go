@@ -305,8 +305,7 @@ func infoErrorStats(srv *Server, r *infoReport) {
 
 func infoKeyspace(srv *Server, r *infoReport) {
 	for _, db := range srv.databaseFigures() {
-		// Clients expect avg_ttl, and Redis too gives 0 for "not estimated".
-		line := fmt.Sprintf("keys=%d,expires=%d,avg_ttl=0", db.Keys, db.Expiring)
+		line := fmt.Sprintf("keys=%d,expires=%d,avg_ttl=%d", db.Keys, db.Expiring, db.AverageTTLMs)
 		if db.Subexpiring >= 0 {
 			line += fmt.Sprintf(",subexpiry=%d", db.Subexpiring)
 		}

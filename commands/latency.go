@@ -15,7 +15,7 @@ const latencyFlags = adminFlags | keyless
 
 var _ = register(Spec{Name: "latency", Arity: -2, Summary: "Inspect latency.", Subcommands: []Spec{
 	{Name: "latest", Arity: 2, Flags: latencyFlags, Summary: "Return each event's latest and longest spike.",
-		Differences: "The events are `command` and `fast-command`, which include any wait for the disk.", Session: latencyLatest},
+		Differences: "The events are `command` and `fast-command`, which include any wait for the disk, and Cairn's own `checkpoint-cut` and `journal-sync`.", Session: latencyLatest},
 	{Name: "history", Arity: 3, Flags: latencyFlags, Usage: "<event>", Summary: "Return an event's spikes.", Session: latencyHistory},
 	{Name: "graph", Arity: 3, Flags: latencyFlags, Usage: "<event>", Summary: "Draw an event's spikes.", Session: latencyGraph},
 	{Name: "reset", Arity: -2, Flags: latencyFlags, Usage: "[<event> ...]", Summary: "Forget the given events, or all.", Session: latencyReset},
@@ -29,6 +29,11 @@ func (srv *Server) noteLatency(conf *settings.Values, event string, took time.Du
 	if conf.LatencyMonitorThreshold > 0 && took.Milliseconds() >= conf.LatencyMonitorThreshold {
 		srv.spikes.Add(event, latency.Sample{UnixSeconds: time.Now().Unix(), Millis: took.Milliseconds()})
 	}
+}
+
+// watchStoreDelays makes events of the store's own work.
+func (srv *Server) watchStoreDelays() {
+	srv.store.WatchDelays(func(event string, took time.Duration) { srv.noteLatency(srv.settings.Values(), event, took) })
 }
 
 // findEvent returns an event with no samples if there is none of that name.
@@ -103,6 +108,12 @@ func latencyDoctor(s *Session, _ Args, out *Reply) error {
 	}
 	if s.server.findEvent([]byte("fast-command")).Samples != nil {
 		text.WriteString("- Commands that are fast in themselves have waited: for a cold key, a script, a checkpoint that lags, or a busy machine.\n")
+	}
+	if s.server.findEvent([]byte("journal-sync")).Samples != nil {
+		text.WriteString("- The disk has been slow to sync the journal. Replies wait for that only under appendfsync always.\n")
+	}
+	if s.server.findEvent([]byte("checkpoint-cut")).Samples != nil {
+		text.WriteString("- The start of a checkpoint has held up all commands. It does little work, so look for a busy or swapping machine.\n")
 	}
 	out.Verbatim(text.String())
 	return nil

@@ -97,6 +97,7 @@ func NewServer(store *kv.Store, registry *settings.Registry) *Server {
 	srv.saving.init(srv)
 	srv.access.init(registry.Values().RequirePass)
 	srv.watchSettings()
+	srv.watchStoreDelays()
 	srv.applyPrimarySettings(registry.Values())
 	store.SetObserver(&observer{server: srv})
 	return srv

@@ -238,7 +238,7 @@ cmdstat_set:calls=3002,usec=[1-9]\d*,usec_per_call=[\d.]+,rejected_calls=1,faile
 errorstat_ERR:count=2\r
 errorstat_WRONGTYPE:count=1\r
 `)
-	b.expect("INFO", `# Server\r\nredis_version:8.8.0\r\ncairn_version:.*total_commands_processed:3004\r.*total_error_replies:3\r.*db0:keys=2,expires=1,avg_ttl=0,subexpiry=0\r\n`)
+	b.expect("INFO", `# Server\r\nredis_version:8.8.0\r\ncairn_version:.*total_commands_processed:3004\r.*total_error_replies:3\r.*db0:keys=2,expires=1,avg_ttl=\d+,subexpiry=0\r\n`)
 	b.expect("CONFIG SET maxmemory 48mb", "OK")
 	b.expect("INFO memory", `.*maxmemory:50331648\r\nmaxmemory_human:48.00M\r.*`)
 	if got := srv.store.Stats().MemoryBytes; got != 48<<20 {

@@ -99,3 +99,23 @@ func TestStorageSectionCountsHitsAndMisses(t *testing.T) {
 	}
 	c.expect("INFO storage", `.*hot_hits:3\r\nhot_misses:1\r\nhot_hit_rate:0.7500\r\ndirty_bytes:0\r.*checkpoints:[1-9].*disk_bytes:[1-9].*disk_full:0\r.*`)
 }
+
+func TestAverageTTL(t *testing.T) {
+	srv := newCoreServer(t, "--enable-debug-command", "yes")
+	c := newCoreClient(t, srv, nil)
+	for _, step := range []struct {
+		command string
+		seconds int64
+	}{
+		{"SET plain v", 0}, {"SET a v EX 10000", 10000}, {"SET b v EX 30000", 20000}, {"DEBUG EVICT", 20000}, {"EXPIRE b 50000", 30000},
+		{"RENAME b plain", 30000}, {"COPY plain c", 36666}, {"PERSIST a", 50000}, {"DEL c plain", 0},
+	} {
+		c.expect(step.command, `OK|\d`)
+		const patienceMs = 300_000
+		if got, want := srv.databaseFigures()[0].AverageTTLMs, step.seconds*1000; got > want+999 || got < max(want-patienceMs, 0) {
+			t.Errorf("after %s: %d ms, want about %d", step.command, got, want)
+		}
+	}
+	c.expect("PEXPIREAT a 9223372036854775807", "1")
+	c.expect("INFO keyspace", `.*avg_ttl=\d{13},.*`)
+}

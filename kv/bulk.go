@@ -199,6 +199,7 @@ func (b *Builder) End() (exists bool, err error) {
 	b.counts[b.key.DB].Keys++
 	b.counts[b.key.DB].Subexpiring += one(b.fieldDue != 0)
 	b.counts[b.key.DB].Expiring += one(b.key.Deadline != NoDeadline)
+	b.counts[b.key.DB].DeadlineSeconds += deadlineSeconds(b.key.Deadline)
 	if due := sooner(b.key.Deadline, b.fieldDue); due != 0 {
 		b.section, b.keyBuf = codec.ExpirySection(b.section[:0], b.space), codec.AppendTimed(b.keyBuf[:0], due, b.key.Name)
 		if err := b.rows.addRow(b.section, b.keyBuf, nil, nil, nil); err != nil {
@@ -263,10 +264,7 @@ func (b *Builder) Finish(functions []byte, progress func(done, total int64)) err
 	b.coverDatabases()
 	for db, space := range s.keyspaces() {
 		if count := b.counts[db]; count.Keys > 0 {
-			space.partial.Store(true)
-			space.keys.Store(count.Keys)
-			space.expiring.Store(count.Expiring)
-			space.subexpiring.Store(count.Subexpiring)
+			space.restore(count)
 		}
 	}
 	s.functions.Store(&functions)

@@ -148,7 +148,7 @@ func (c *checker) survey() (rows int64, objects tally) {
 }
 
 func (c *checker) keyspace(db int, space *keyspace) {
-	var keys, expiring, subexpiring int64
+	var keys, expiring, subexpiring, deadlines int64
 	var due, indexed tally
 	before := len(c.problems)
 	c.disk.scan(codec.KeySection(nil, space.id), nil, nil, func(name, row []byte) bool {
@@ -158,6 +158,7 @@ func (c *checker) keyspace(db int, space *keyspace) {
 		err := c.attempt(func() {
 			e := decodeEntry(space.id, name, row)
 			subexpiring += one(e.is(codec.FieldDeadlines))
+			deadlines += deadlineSeconds(e.deadline)
 			if expiring += one(e.deadline != 0); e.due() != 0 {
 				c.scratch = codec.AppendTimed(c.scratch[:0], e.due(), name)
 				due.add(c.scratch, nil)
@@ -184,5 +185,7 @@ func (c *checker) keyspace(db int, space *keyspace) {
 	c.expect(expiring == space.expiring.Load(), "database %d has %d keys with a deadline, but counts %d", n, expiring, space.expiring.Load())
 	counted := space.subexpiring.Load()
 	c.expect(subexpiring == counted || counted < math.MinInt32, "database %d has %d hashes with field deadlines, but counts %d", n, subexpiring, counted)
+	summed := space.deadlines.Load()
+	c.expect(deadlines == summed || summed < math.MinInt32, "the deadlines of database %d add up to %d seconds, but it counts %d", n, deadlines, summed)
 	c.expect(due == indexed, "the expiry index of database %d, with %d rows, does not match its %d deadlines", n, indexed.count, due.count)
 }

@@ -191,6 +191,7 @@ func (s *Store) Checkpoint() (err error) {
 // nothing to save.
 func (s *Store) cut() *checkpoint {
 	s.passGate(s.gate.lock, s.gate.unlock)
+	defer s.noteDelay("checkpoint-cut", time.Now())
 	defer s.gate.unlock()
 	p := &s.pending
 	p.mu.Lock()
@@ -226,7 +227,7 @@ func (s *Store) manifest() *codec.Manifest {
 	m.Functions = *s.functions.Load()
 	m.Offset, m.Selected = s.journal.Position()
 	for _, k := range s.keyspaces() {
-		m.Databases = append(m.Databases, codec.Keyspace{ID: k.id, Keys: k.keys.Load(), Expiring: k.expiring.Load(), Subexpiring: k.subexpiring.Load()})
+		m.Databases = append(m.Databases, k.describe())
 	}
 	m.Unpublished = slices.SortedFunc(maps.Keys(s.pending.unpublished), compareObjects)
 	for _, trim := range s.pending.trims {

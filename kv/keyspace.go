@@ -4,6 +4,7 @@ import (
 	"errors"
 	"math"
 	"slices"
+	"sync"
 	"sync/atomic"
 
 	"github.com/cairndb/cairn/codec"
@@ -19,13 +20,43 @@ type keyspace struct {
 	expiring atomic.Int64
 	// subexpiring counts the hashes that have a time for their fields. It is far below zero if they were never counted.
 	subexpiring atomic.Int64
+	// deadlines is the sum of the keys' deadlineSeconds, and likewise far below zero if that was never taken.
+	// deadlinesMu keeps it in step with expiring.
+	deadlines   atomic.Int64
+	deadlinesMu sync.Mutex
+}
+
+// uncounted starts a count that an older manifest lacks.
+const uncounted = math.MinInt64 / 2
+
+// deadlineSeconds is a deadline's part in their sum. One past the year 2242 counts as then, so that the sum fits.
+func deadlineSeconds(deadlineMs int64) int64 { return min(max(deadlineMs/1000, 0), 1<<33) }
+
+// describe returns the counts for a manifest. Nothing may be changing them.
+func (k *keyspace) describe() codec.Keyspace {
+	return codec.Keyspace{ID: k.id, Keys: k.keys.Load(), Expiring: k.expiring.Load(), Subexpiring: k.subexpiring.Load(), DeadlineSeconds: k.deadlines.Load()}
+}
+
+// restore takes the counts of the rows on disk.
+func (k *keyspace) restore(stored codec.Keyspace) {
+	known := func(count, among int64) int64 {
+		if count < 0 && among > 0 {
+			return uncounted
+		}
+		return max(count, 0)
+	}
+	k.keys.Store(stored.Keys)
+	k.expiring.Store(stored.Expiring)
+	k.subexpiring.Store(known(stored.Subexpiring, stored.Keys))
+	k.deadlines.Store(known(stored.DeadlineSeconds, stored.Expiring))
+	k.partial.Store(stored.Keys > 0)
 }
 
 // countChange is what a transaction adds to a keyspace's counts. Size shows it only once the transaction
 // is whole and in the journal.
 type countChange struct {
-	space                       *keyspace
-	keys, expiring, subexpiring int64
+	space                                  *keyspace
+	keys, expiring, subexpiring, deadlines int64
 }
 
 func one(yes bool) int64 {
@@ -41,6 +72,7 @@ func (tx *Tx) count(change countChange) {
 			c.keys += change.keys
 			c.expiring += change.expiring
 			c.subexpiring += change.subexpiring
+			c.deadlines += change.deadlines
 			return
 		}
 	}
@@ -49,8 +81,15 @@ func (tx *Tx) count(change countChange) {
 
 func (tx *Tx) publishCounts() {
 	for _, c := range tx.counts {
-		c.space.keys.Add(c.keys)
-		c.space.expiring.Add(c.expiring)
+		if c.keys != 0 {
+			c.space.keys.Add(c.keys)
+		}
+		if c.expiring|c.deadlines != 0 {
+			c.space.deadlinesMu.Lock()
+			c.space.expiring.Add(c.expiring)
+			c.space.deadlines.Add(c.deadlines)
+			c.space.deadlinesMu.Unlock()
+		}
 		if c.subexpiring != 0 {
 			c.space.subexpiring.Add(c.subexpiring)
 		}
@@ -75,12 +114,7 @@ func (s *Store) loadKeyspaces(stored []codec.Keyspace) {
 	var spaces []*keyspace
 	for _, k := range stored {
 		space := &keyspace{id: k.ID}
-		space.keys.Store(k.Keys)
-		space.expiring.Store(k.Expiring)
-		if space.subexpiring.Store(max(k.Subexpiring, 0)); k.Subexpiring < 0 && k.Keys > 0 {
-			space.subexpiring.Store(math.MinInt64 / 2)
-		}
-		space.partial.Store(k.Keys > 0)
+		space.restore(k)
 		spaces = append(spaces, space)
 	}
 	for len(spaces) < s.opts.Databases {
@@ -109,6 +143,19 @@ func (s *Store) NeedDatabases(n int) {
 // Subexpiring is the number of a database's hashes that the sweeper is due to visit for their fields.
 // It is negative for a database that was filled before they were counted.
 func (s *Store) Subexpiring(db int) int64 { return s.keyspaces()[db].subexpiring.Load() }
+
+// AverageTTLMs is the mean time that a database's keys with a deadline have left, or up to a second less.
+// It is 0 if there are none, or if they were stored before their deadlines were summed.
+func (s *Store) AverageTTLMs(db int) int64 {
+	space := s.keyspaces()[db]
+	space.deadlinesMu.Lock()
+	sum, keys := space.deadlines.Load(), space.expiring.Load()
+	space.deadlinesMu.Unlock()
+	if sum <= 0 || keys <= 0 {
+		return 0
+	}
+	return max(sum/keys*1000+sum%keys*1000/keys-s.Now(), 0)
+}
 
 // Size is the number of keys in a database, and how many of them have a deadline.
 func (s *Store) Size(db int) (keys, expiring int64) {

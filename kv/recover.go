@@ -7,6 +7,7 @@ import (
 	"fmt"
 	mathrand "math/rand/v2"
 	"slices"
+	"time"
 
 	"github.com/cockroachdb/pebble/v2"
 
@@ -58,7 +59,10 @@ func (s *Store) newJournal() *journal.Journal {
 	if s.opts.TinyLayout {
 		size = 1 << 10
 	}
-	return journal.New(journal.Options{FS: insistentFS{s.opts.FS, s}, SegmentBytes: size, Clock: s.opts.Clock, Fatal: s.fatal})
+	return journal.New(journal.Options{
+		FS: insistentFS{s.opts.FS, s}, SegmentBytes: size, Clock: s.opts.Clock, Fatal: s.fatal,
+		Synced: func(began time.Time) { s.noteDelay("journal-sync", began) },
+	})
 }
 
 func readManifest(tables pebble.Reader) (m *codec.Manifest, err error) {

@@ -197,8 +197,9 @@ func (r *ref) assign(form codec.Form, deadline int64, size int) {
 	e := r.e
 	keys, expiring := one(form != 0)-one(e.form() != 0), one(deadline != 0)-one(e.deadline != 0)
 	subexpiring := one(form&codec.FieldDeadlines != 0) - one(e.is(codec.FieldDeadlines))
-	if !r.private && keys|expiring|subexpiring != 0 {
-		r.tx.count(countChange{r.space, keys, expiring, subexpiring})
+	deadlines := deadlineSeconds(deadline) - deadlineSeconds(e.deadline)
+	if !r.private && keys|expiring|subexpiring|deadlines != 0 {
+		r.tx.count(countChange{r.space, keys, expiring, subexpiring, deadlines})
 	}
 	e.deadline = deadline
 	e.setShape(form, size)

@@ -123,6 +123,7 @@ type Store struct {
 	keyReads      atomic.Int64
 	expiredKeys   atomic.Int64
 	expiredFields atomic.Int64
+	delayWatcher  atomic.Pointer[func(event string, took time.Duration)]
 	lapseRule     atomic.Pointer[func(command [][]byte) Lapse]
 
 	space     diskSpace
@@ -324,6 +325,18 @@ func (s *Store) SyncJournal() { s.journal.Sync() }
 
 // SetSync changes when the journal is synced.
 func (s *Store) SetSync(p SyncPolicy) { s.policy.Store(int32(p)) }
+
+// WatchDelays has watch told, on any goroutine, how long each piece of work took that commands may wait
+// for: a "checkpoint-cut" or a "journal-sync". It must not use the store.
+func (s *Store) WatchDelays(watch func(event string, took time.Duration)) {
+	s.delayWatcher.Store(&watch)
+}
+
+func (s *Store) noteDelay(event string, began time.Time) {
+	if watch := s.delayWatcher.Load(); watch != nil {
+		(*watch)(event, time.Since(began))
+	}
+}
 
 // Now is the store's clock, in Unix milliseconds.
 func (s *Store) Now() int64 { return s.opts.Clock() }

@@ -15,6 +15,7 @@ import (
 	"strconv"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/tidwall/redcon"
@@ -35,6 +36,8 @@ type Options struct {
 	// Fatal is told of a failed write or sync, and must not return: commands
 	// have already changed memory, and only recovery makes that whole.
 	Fatal func(error)
+	// Synced, if set, is told when each sync that has ended began.
+	Synced func(began time.Time)
 }
 
 // Journal is safe for concurrent use once Recover has returned.
@@ -220,6 +223,9 @@ func (j *Journal) Sync() {
 	j.retired = nil
 	j.writeMu.Unlock()
 
+	if j.opts.Synced != nil {
+		defer j.opts.Synced(time.Now())
+	}
 	var err error
 	for _, f := range retired {
 		err = errors.Join(err, f.SyncData(), f.Close())
