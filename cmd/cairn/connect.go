@@ -3,7 +3,6 @@ package main
 import (
 	"cmp"
 	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"io"
@@ -15,8 +14,11 @@ import (
 
 	"github.com/urfave/cli/v2"
 
+	"github.com/cairndb/cairn/compat/openssl"
 	"github.com/cairndb/cairn/compat/remote"
 )
+
+const keyPasswordVariable = "CAIRN_KEY_PASSWORD"
 
 // connectFlags are the flags of a command that reads from a running server.
 func connectFlags() []cli.Flag {
@@ -28,7 +30,7 @@ func connectFlags() []cli.Flag {
 		&cli.BoolFlag{Category: category, Name: "tls", Usage: "connect with TLS, which --cacert, --cert and --sni also turn on", DisableDefaultText: true},
 		&cli.StringFlag{Category: category, Name: "cacert", Usage: "trust the authorities in `FILE` instead of the system's"},
 		&cli.StringFlag{Category: category, Name: "cert", Usage: "present the client certificate in `FILE`"},
-		&cli.StringFlag{Category: category, Name: "key", Usage: "read the certificate's private key from `FILE`"},
+		&cli.StringFlag{Category: category, Name: "key", Usage: "read the certificate's private key from `FILE`, and any passphrase from $" + keyPasswordVariable},
 		&cli.StringFlag{Category: category, Name: "sni", Usage: "expect `NAME` in the server's certificate instead of the host of --from"},
 		&cli.DurationFlag{Category: category, Name: "timeout", Value: time.Minute, Usage: "give up on a server that is silent for `DURATION`"},
 	}
@@ -41,7 +43,8 @@ func connectOptions(c *cli.Context) (remote.Options, error) {
 		// The URL is not shown, since it may hold a password.
 		return opts, &cliError{errors.New("--from does not take a URL"), "pass --from HOST:PORT, with --user, --password and --tls as needed"}
 	}
-	if _, _, err := net.SplitHostPort(opts.Addr); err != nil && !strings.Contains(opts.Addr, "/") {
+	host, _, err := net.SplitHostPort(opts.Addr)
+	if err != nil && !strings.Contains(opts.Addr, "/") {
 		return opts, &cliError{fmt.Errorf("--from %q is not HOST:PORT", opts.Addr), "pass an address such as 127.0.0.1:6379, [::1]:6379 or ./cairn.sock"}
 	}
 	if !c.Bool("tls") && c.String("cacert")+c.String("cert")+c.String("key")+c.String("sni") == "" {
@@ -49,21 +52,20 @@ func connectOptions(c *cli.Context) (remote.Options, error) {
 	}
 	opts.TLS = &tls.Config{ServerName: c.String("sni")}
 	if path := c.String("cacert"); path != "" {
-		pem, err := os.ReadFile(path)
-		opts.TLS.RootCAs = x509.NewCertPool()
-		if err == nil && !opts.TLS.RootCAs.AppendCertsFromPEM(pem) {
-			err = fmt.Errorf("%s holds no certificate", path)
-		}
+		authorities, err := openssl.Authorities(path, "")
 		if err != nil {
 			return opts, &cliError{err, "pass --cacert a PEM file with the authority that signed the server's certificate"}
 		}
+		openssl.TrustHost(opts.TLS, authorities, host)
 	}
 	if cert, key := c.String("cert"), c.String("key"); cert != "" || key != "" {
-		pair, err := tls.LoadX509KeyPair(cmp.Or(cert, key), cmp.Or(key, cert))
+		pair, err := openssl.KeyPair(cmp.Or(cert, key), cmp.Or(key, cert), os.Getenv(keyPasswordVariable))
 		if err != nil {
-			return opts, &cliError{fmt.Errorf("cannot load the client certificate: %w", err), "pass --cert and --key a PEM certificate and its private key"}
+			return opts, &cliError{fmt.Errorf("cannot load the client certificate: %w", err),
+				"pass --cert and --key a PEM certificate and its private key, and set " + keyPasswordVariable + " if that is encrypted"}
 		}
-		opts.TLS.Certificates = []tls.Certificate{pair}
+		// It is sent whichever authorities the server lists.
+		opts.TLS.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return &pair, nil }
 	}
 	return opts, nil
 }

@@ -25,7 +25,7 @@ func main() {
 	inheritedUmask = fs.FileMode(syscall.Umask(0o077))
 	ctx, restoreSignals := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, restoreSignals) // A second signal ends the process at once, which loses nothing.
-	os.Exit(run(ctx, os.Args, os.Stdout, os.Stderr))
+	os.Exit(run(ctx, hideSecrets(os.Args), os.Stdout, os.Stderr))
 }
 
 // run returns the exit status.

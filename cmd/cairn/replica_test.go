@@ -261,7 +261,7 @@ func fullSyncOf(rdb string) string {
 
 // Redis or Valkey passes on each of these forms, though Redis 8.8 would not take it as it stands from a client.
 func TestReplicaTakesOtherServersForms(t *testing.T) {
-	stream := wireOf("XADD x MAXLEN = 1 LIMIT 9 1-1 f v;XGROUP CREATE x g 0 ENTRIESREAD 7;MSETEX 1 k v EX 10 PXAT 9000000000000;" +
+	stream := wireOf("XADD x MAXLEN = 1 LIMIT 9 1-1 f v;XGROUP CREATE x g 0 ENTRIESREAD 7;MSETEX 1 k v EX 10 PXAT 9000000000000;"+
 		"HSETEX h EX 10 PXAT 9000000000000 FIELDS 1 f v;HPEXPIREAT h 900000000000000 XX GT FIELDS 1 f") +
 		string(resptest.AppendCommand(nil, "RPUSH", "l", " 2", "", "1")) + wireOf("SORT l STORE l")
 	port, _ := scriptedPrimary(t, fullSyncOf("REDIS0011\xfa\x0erepl-stream-db\x015"+rdbEnd)+stream)

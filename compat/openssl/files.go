@@ -4,6 +4,7 @@ package openssl
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/pem"
@@ -12,6 +13,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"strings"
 
 	"github.com/youmark/pkcs8"
 )
@@ -118,5 +120,27 @@ func TrustAnyName(client *tls.Config, authorities *x509.CertPool) {
 		}
 		_, err := state.PeerCertificates[0].Verify(opts)
 		return err
+	}
+}
+
+// TrustHost is TrustAnyName for a tool that connects to host. A certificate that lists hosts must list that one, or the
+// client's ServerName if it has one. Those that Redis's instructions make list none, and then only a ServerName must
+// match their common name.
+func TrustHost(client *tls.Config, authorities *x509.CertPool, host string) {
+	TrustAnyName(client, authorities)
+	isSigned, asked := client.VerifyConnection, client.ServerName
+	client.VerifyConnection = func(state tls.ConnectionState) error {
+		err := isSigned(state)
+		switch cert := state.PeerCertificates[0]; {
+		case err != nil:
+		case len(cert.DNSNames)+len(cert.IPAddresses) > 0:
+			err = cert.VerifyHostname(cmp.Or(asked, host))
+		case asked != "" && !strings.EqualFold(asked, cert.Subject.CommonName):
+			err = fmt.Errorf("the certificate is for %q, not %q", cert.Subject.CommonName, asked)
+		}
+		if err != nil {
+			return &tls.CertificateVerificationError{UnverifiedCertificates: state.PeerCertificates, Err: err}
+		}
+		return nil
 	}
 }

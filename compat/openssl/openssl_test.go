@@ -99,3 +99,26 @@ func FuzzCiphers(f *testing.F) {
 		}
 	})
 }
+
+func TestTrustHost(t *testing.T) {
+	ca := certtest.NewAuthority(t)
+	pool, err := Authorities(ca.CertFile, "")
+	check(t, err)
+	listing, foreign := ca.Issue(t, "db").Leaf, certtest.NewAuthority(t).Issue(t, "db").Leaf
+	bare := *listing
+	bare.IPAddresses = nil
+	for i, c := range []struct {
+		cert      *x509.Certificate
+		host, sni string
+		trusted   bool
+	}{
+		{listing, "127.0.0.1", "", true}, {listing, "localhost", "", false}, {listing, "localhost", "127.0.0.1", true}, {listing, "127.0.0.1", "db", false},
+		{&bare, "localhost", "", true}, {&bare, "localhost", "DB", true}, {&bare, "localhost", "other", false}, {foreign, "127.0.0.1", "", false},
+	} {
+		client := tls.Config{ServerName: c.sni}
+		TrustHost(&client, pool, c.host)
+		if err := client.VerifyConnection(tls.ConnectionState{PeerCertificates: []*x509.Certificate{c.cert}}); (err == nil) != c.trusted {
+			t.Errorf("case %d: %v", i, err)
+		}
+	}
+}
