@@ -26,6 +26,8 @@ const (
 	ledgerSize = 8
 	// checkBytes is how much is written between two looks at the free space.
 	checkBytes = 4 << 20
+	// maxMarginBytes bounds what is left free above the reserve, so that a checkpoint meanwhile does not have writes refused.
+	maxMarginBytes = 1 << 30
 )
 
 var errNoRoom = errors.New("the file would eat into the disk's reserve; free some space, or write it elsewhere with cairn export --from")
@@ -83,6 +85,7 @@ type GuardedFile struct {
 	Room    func() int64 // the store's
 	Syncs   bool         // every few megabytes
 	allowed int64        // until the next look
+	margin  int64        // a quarter of the most room that was seen
 }
 
 func (d *GuardedFile) Write(p []byte) (int, error) {
@@ -92,8 +95,9 @@ func (d *GuardedFile) Write(p []byte) (int, error) {
 				return 0, err
 			}
 		}
-		// Half of the room is left to the store's own writes meanwhile.
-		if d.allowed = min(d.Room()/2, max(checkBytes, int64(len(p)))); int64(len(p)) > d.allowed {
+		room := d.Room()
+		d.margin = max(d.margin, min(room/4, maxMarginBytes))
+		if d.allowed = min(room-d.margin, max(checkBytes, int64(len(p)))); int64(len(p)) > d.allowed {
 			return 0, errNoRoom
 		}
 	}

@@ -47,7 +47,7 @@ func TestFileStopsShortOfTheReserve(t *testing.T) {
 		n, err = guarded.Write(make([]byte, piece))
 		room -= int64(n)
 	}
-	if !errors.Is(err, errNoRoom) || room != piece {
+	if !errors.Is(err, errNoRoom) || room != 25*piece {
 		t.Errorf("stopped with %d bytes of room: %v", room, err)
 	}
 }
