@@ -100,11 +100,17 @@ func (r *Reader) whole(buf *[]byte) []byte {
 }
 
 // grown doubles a buffer that has no room for the next piece, but not past the end of the string.
+// It goes to that end early, so that the last copy of a huge element is a small part of it.
 func (r *Reader) grown(buf []byte) []byte {
 	if int64(cap(buf)-len(buf)) >= min(r.text.left, PieceSize) {
 		return buf
 	}
-	return append(make([]byte, 0, len(buf)+int(min(r.text.left, int64(max(len(buf), PieceSize))))), buf...)
+	const trusted = 16 // times the bytes that have arrived
+	more := int64(max(len(buf), PieceSize))
+	if r.text.left <= max(more, trusted*int64(len(buf))) {
+		more = r.text.left
+	}
+	return append(make([]byte, 0, int64(len(buf))+more), buf...)
 }
 
 // borrow is whole for bytes that are needed only until the next read, which it seldom has to copy.
