@@ -178,7 +178,7 @@ func (f *fetch) read() {
 	a, kept := f.ahead, true
 	// The command meets a failure again, and reports it.
 	err := attempt(func() {
-		f.found = disk{a.store.db}.get(f.section, f.key, func(value []byte) {
+		f.found = a.store.lookUp(f.section, f.key, func(value []byte) {
 			a.mu.Lock()
 			defer a.mu.Unlock()
 			if at := len(a.values); at+len(value) > aheadBytes {
@@ -196,7 +196,7 @@ func (f *fetch) read() {
 func (tx *Tx) get(section, key []byte, visit func(value []byte)) (found bool) {
 	tx.spendRead(0)
 	if f := tx.fetched(section, key); f == nil {
-		found = disk{tx.store.db}.get(section, key, visit)
+		found = tx.store.lookUp(section, key, visit)
 	} else if found = f.found; found {
 		visit(f.value)
 	}

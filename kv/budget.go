@@ -41,13 +41,14 @@ func (s *Store) shares(total int64) shares {
 type budget struct {
 	total atomic.Int64
 
-	mu        sync.Mutex
-	shares    shares
-	cache     *pebble.Cache
-	unreserve func()
-	borrowers int
-	squeeze   int64  // what the heap needs beyond its share, even with the hot tier at its least
-	cycles    uint64 // of the collector, when the heap was last looked at
+	mu          sync.Mutex
+	shares      shares
+	cache       *pebble.Cache
+	unreserve   func()
+	borrowers   int
+	filterBytes int64
+	squeeze     int64  // what the heap needs beyond its share, even with the hot tier at its least
+	cycles      uint64 // of the collector, when the heap was last looked at
 }
 
 func (s *Store) openBudget() {
@@ -80,12 +81,29 @@ func (s *Store) SetMemory(bytes int64) {
 	s.applyBudget()
 }
 
+// setFilterBytes moves the memory that the filters take from the block cache to the heap.
+func (s *Store) setFilterBytes(bytes int64) {
+	b := &s.budget
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if bytes &^= 1<<20 - 1; bytes != b.filterBytes {
+		limit := s.meter.limit.Load()
+		b.filterBytes = bytes
+		s.applyBudget()
+		s.meter.limit.Store(limit) // It has given way to the rest of the heap.
+	}
+}
+
 // applyBudget needs the budget's lock.
 func (s *Store) applyBudget() {
 	b := &s.budget
 	bytes := b.total.Load()
 	if b.shares = s.shares(bytes); b.borrowers > 0 {
 		b.shares.hot, b.shares.cache = b.shares.hot/2, b.shares.cache*3/4
+	}
+	b.shares.cache -= b.filterBytes
+	if cacheOffHeap {
+		b.shares.heap, b.shares.live = b.shares.heap+b.filterBytes, b.shares.live+b.filterBytes
 	}
 	s.applySqueeze()
 	s.meter.limit.Store(b.shares.hot)

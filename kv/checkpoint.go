@@ -265,6 +265,7 @@ func (s *Store) save() error {
 	s.saver.unsaved = nil
 	s.dueCursor.rewind(firstDue)
 	s.committed.Store(c.epoch)
+	s.wakeFilters()
 
 	for i := range s.stripes {
 		s.withStripe(i, func(st *stripe) { st.frozen = dirtyList{} })

@@ -139,6 +139,7 @@ type Store struct {
 	following following
 	leases    leases
 	fetchers  fetchers
+	filters   filters
 
 	recovered atomic.Bool
 	replayMs  atomic.Int64 // see SetReplayTime
@@ -159,7 +160,7 @@ func open(opts Options, stage *Stage) (_ *Store, err error) {
 		s.layout = tinyLayout
 	}
 	s.SetSync(opts.Sync)
-	s.saver.wake = make(chan struct{}, 1)
+	s.saver.wake, s.filters.wake = make(chan struct{}, 1), make(chan struct{}, 1)
 	s.pending.unpublished = map[codec.ObjectName]struct{}{}
 
 	// About a stripe per megabyte keeps each table small enough to sweep in one go.
@@ -220,6 +221,7 @@ func (s *Store) startWorkers() {
 	s.stop = make(chan struct{})
 	s.startDiskWorkers()
 	s.workers.Go(s.runSaver)
+	s.workers.Go(s.keepFilters)
 	s.workers.Go(func() { s.every(time.Second, s.trimJournal) })
 	s.workers.Go(func() { s.every(time.Second, s.syncIfDue) })
 	s.workers.Go(func() { s.every(100*time.Millisecond, s.watchResources) })

@@ -45,7 +45,8 @@ func (s *Store) openTables() (err error) {
 	// Excising gives space back sooner, but Pebble 2.1.7 ignores a read error there and drops live keys.
 	o.Experimental.EnableDeleteOnlyCompactionExcises = func() bool { return false }
 	o.Experimental.ReadSamplingMultiplier = -1 // Reads start no compactions.
-	o.Levels[0].FilterPolicy = bloom.FilterPolicy(10)
+	// A false match costs a read, and the upper levels have most of the tables but few of the rows.
+	o.Levels[0].FilterPolicy, o.Levels[len(o.Levels)-1].FilterPolicy = bloom.FilterPolicy(16), bloom.FilterPolicy(10)
 	o.ApplyCompressionSettings(func() pebble.DBCompressionSettings { return pebble.DBCompressionFastest })
 	for level := range o.TargetFileSizes {
 		o.TargetFileSizes[level] = s.targetTableBytes()
