@@ -1,17 +1,12 @@
 package kv
 
 import (
-	"errors"
 	"fmt"
-	"strings"
 	"sync/atomic"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/bloom"
-	"github.com/cockroachdb/pebble/v2/vfs"
-
-	"github.com/cairndb/cairn/kv/journal"
 )
 
 // Checkpoints wait while level 0 is this deep, since Pebble does not throttle ingests.
@@ -61,21 +56,6 @@ func (s *Store) openTables() (err error) {
 // and a compaction far smaller than the disk.
 func (s *Store) targetTableBytes() int64 {
 	return min(max(s.opts.MemoryBytes/32, 2<<20), 64<<20, max(s.space.capacity/256, 256<<10))
-}
-
-// tablesFS is the file system as Pebble gets it.
-type tablesFS struct{ vfs.FS }
-
-// Create makes a new MANIFEST's name durable at once. Pebble syncs the folder only after it
-// has also created the marker that points to it, and a power cut could keep just the marker.
-func (fs tablesFS) Create(name string, category vfs.DiskWriteCategory) (vfs.File, error) {
-	file, err := fs.FS.Create(name, category)
-	if err == nil && strings.HasPrefix(fs.PathBase(name), "MANIFEST-") {
-		if err = journal.SyncDir(fs.FS, fs.PathDir(name)); err != nil {
-			return nil, errors.Join(err, file.Close())
-		}
-	}
-	return file, err
 }
 
 // awaitCompactions holds a checkpoint back until reads would not suffer from one more table, and
