@@ -145,15 +145,20 @@ func follow(c *cli.Context, opts backup.Options) error {
 	})
 }
 
-const damagedRepositoryFix = `"cairn backup verify" shows which backups are sound, and "cairn backup --full" starts afresh`
+const (
+	damagedRepositoryFix = `"cairn backup verify" shows which backups are sound, and "cairn backup --full" starts afresh`
+	damagedCatalogFix    = "put a sound copy of the catalog in its place, or back up into a new folder"
+)
 
 func explainBackupError(err error) error {
 	_, explained := errors.AsType[*cliError](err)
-	_, damaged := errors.AsType[*backup.DamageError](err)
+	damage, damaged := errors.AsType[*backup.DamageError](err)
 	_, ofFile := errors.AsType[*fs.PathError](err)
 	switch {
 	case explained:
 		return err
+	case damaged && damage.InCatalog():
+		return &cliError{err, damagedCatalogFix}
 	case damaged:
 		return &cliError{err, damagedRepositoryFix}
 	case errors.Is(err, backup.ErrNotRepository):

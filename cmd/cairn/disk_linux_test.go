@@ -123,3 +123,33 @@ func TestImportOntoAFullDisk(t *testing.T) {
 	}
 	holds(t, dir, "SET own 1")
 }
+
+func TestAFullRepositoryCanBePruned(t *testing.T) {
+	t.Parallel()
+	disk := mountTmpfs(t, "2m")
+	repo, p := filepath.Join(disk, "repo"), startCairn(t, t.TempDir())
+	client, backUp := p.Connect(t), []string{"backup", "--from", p.Addr, repo}
+	jobSucceeds(t, backUp...)
+	doForIDs(t, client, 0, 200, setNoise)
+	do(t, client, "FLUSHALL")
+	do(t, client, "SET", "kept", "1")
+	jobSucceeds(t, append(backUp, "--full")...)
+
+	before := diskUse(repo)
+	doForIDs(t, client, 0, 1500, setNoise)
+	if jobFails(t, "no space", backUp...); diskUse(repo) > before {
+		t.Errorf("a failed backup left %d bytes", diskUse(repo)-before)
+	}
+	fillDisk(t, filepath.Join(disk, "filler"))
+	if jobSucceeds(t, "backup", "prune", "--keep", "1", repo); diskUse(repo) > before/2 {
+		t.Errorf("%d of %d bytes are left", diskUse(repo), before)
+	}
+
+	if err := syscall.Mount("", disk, "", syscall.MS_REMOUNT|syscall.MS_RDONLY, ""); err != nil {
+		t.Fatal(err)
+	}
+	jobSucceeds(t, "backup", "verify", repo)
+	if got := do(t, restored(t, repo), "GET", "kept").Text; got != "1" {
+		t.Errorf("restored %q", got)
+	}
+}

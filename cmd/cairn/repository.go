@@ -99,7 +99,11 @@ func runVerify(c *cli.Context) error {
 	if len(verdict.DamagedBackups) > 0 {
 		message += "\nthese backups cannot be restored: " + strings.Join(verdict.DamagedBackups, ", ")
 	}
-	return errors.Join(report(c, verdict, ""), &cliError{errors.New(message), `take a new backup now, with "cairn backup --full"`})
+	fix := `take a new backup now, with "cairn backup --full"`
+	if verdict.NoCatalog {
+		fix = damagedCatalogFix
+	}
+	return errors.Join(report(c, verdict, ""), &cliError{errors.New(message), fix})
 }
 
 func pruneCommand() *cli.Command {

@@ -87,8 +87,8 @@ func runRestore(c *cli.Context) error {
 	}
 	text := fmt.Sprintf("restored %s into %s, %s\nit took %v, for %s of tables and %s of journal\n", counted(restored.Keys, "key", "keys"),
 		opts.Store.Dir, moment, progress.Elapsed(time.Since(began)), progress.Size(restored.TableBytes), progress.Size(restored.JournalBytes))
-	if restored.After != nil {
-		text += fmt.Sprintf("that is after the %v; --before-flush stops short of it\n", restored.After)
+	if after := restored.After; after != nil {
+		text += fmt.Sprintf("that is after the %v; --at %v stops short of it\n", after, after.Time)
 	}
 	if int64(restored.Databases) > settings.New().Values().Databases {
 		text += fmt.Sprintf("database %d holds keys, so serve it with --databases %d or more\n", restored.Databases-1, restored.Databases)

@@ -24,7 +24,7 @@ type appender struct {
 	file      *os.File
 	fileBytes int64
 	fileChain string // the base's sum
-	unsynced  bool
+	synced    int64  // the bytes that the catalog may cover
 
 	// These last for one call of extend.
 	chain   *chain
@@ -135,7 +135,6 @@ func (a *appender) writeBlock() error {
 	a.fileBytes += int64(n)
 	a.addedBytes += int64(n)
 	a.whole.JournalBytes += int64(n)
-	a.unsynced = true
 	return err
 }
 
@@ -161,18 +160,21 @@ func (a *appender) commit() error {
 	if err := a.writeBlock(); err != nil {
 		return err
 	}
-	if a.unsynced {
+	if a.synced < a.fileBytes {
 		if err := a.file.Sync(); err != nil {
 			return err
 		}
 	}
-	a.unsynced, *a.chain = false, a.whole
+	a.synced, *a.chain = a.fileBytes, a.whole
 	return a.publish()
 }
 
 func (a *appender) close() {
+	if a.synced < a.fileBytes {
+		_ = a.file.Truncate(a.synced) // The rest is unused, and may have filled the disk.
+	}
 	if a.file != nil {
 		_ = a.file.Close() // All that counts of it has been synced.
 	}
-	a.file, a.fileBytes, a.unsynced = nil, 0, false
+	a.file, a.fileBytes, a.synced = nil, 0, 0
 }

@@ -126,7 +126,7 @@ func (w *writer) extendLast(linger time.Duration, bar *progress.Bar) (reason str
 	err = w.appender.extend(last, w.source, linger, bar, func() error { return w.repo.save(w.catalog, catalogFile) })
 	switch {
 	case errors.Is(err, ship.ErrCannotContinue):
-		return "the store has another history, or no longer has the journal since the last backup", nil
+		return "the source is another store, has another history, or no longer has the journal since the last backup", nil
 	case err == nil && last.End.Offset-last.Start > max(last.StoreBytes, w.minChainBytes):
 		return "the journal since the last one has outgrown the store", nil
 	case err == nil && last.TableBytes > max(maxShrinkage*last.StoreBytes, w.minChainBytes):
@@ -145,6 +145,10 @@ func (w *writer) record(result *Result) error {
 		}
 	}
 	last := w.catalog.last()
+	if n := len(w.catalog.Chains); p.NewBase && n > 1 && w.catalog.Chains[n-2].UntilMs < last.SinceMs {
+		w.notice(fmt.Sprintf("this backup does not go on from the last, and nothing between %v and %v can be restored: %s",
+			Time(w.catalog.Chains[n-2].UntilMs), Time(last.SinceMs), result.Reason))
+	}
 	p.Chain, p.Offset, p.TimeMs = last.Number, last.End.Offset, last.UntilMs
 	p.Name, p.AddedBytes = cmp.Or(w.Name, w.catalog.nameFor(p.TimeMs)), p.AddedBytes+w.appender.addedBytes
 	w.catalog.Backups = append(w.catalog.Backups, p)
@@ -153,6 +157,10 @@ func (w *writer) record(result *Result) error {
 	}
 	result.Backup, w.Name, w.Full = p.describe(), "", false
 	return w.keep()
+}
+
+func (w *writer) notice(text string) {
+	_, _ = fmt.Fprintln(w.Progress, Time(time.Now().UnixMilli()), text) // A backup does not fail for want of a display.
 }
 
 func (w *writer) keep() error {

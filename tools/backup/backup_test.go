@@ -72,6 +72,9 @@ func TestFlushesCanBeUndone(t *testing.T) {
 	s.backUp()
 
 	s.expect(Target{BeforeFlush: true}, second)
+	if restored, err := s.restore(Target{BeforeFlush: true}); err != nil || restored.After == nil || restored.After.Time != *firstAt {
+		t.Errorf("the earlier flush was not named: %+v, %v", restored, err)
+	}
 	s.expect(Target{BeforeFlush: true, At: new(*firstAt + 500)}, first)
 	s.expect(Target{At: firstAt}, first)
 	s.expect(Target{}, s.contents())
@@ -89,8 +92,9 @@ func TestAnotherHistoryIsNeverMixedIn(t *testing.T) {
 	// Its files have the same names and sizes, and its journal the same length.
 	s.Server = cairntest.New(t, cairntest.Options{NowMs: cairntest.StartMs + 5000})
 	s.run("SET key other")
-	if !s.backUp().NewBase {
-		t.Error("no new base was taken")
+	var notices strings.Builder
+	if s.opts.Progress = &notices; !s.backUp().NewBase || !strings.Contains(notices.String(), "another store") {
+		t.Errorf("no new base was taken, or it went untold: %s", &notices)
 	}
 	s.expect(Target{}, s.contents())
 	s.expect(Target{Backup: first.Name}, want)

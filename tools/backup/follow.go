@@ -3,7 +3,6 @@ package backup
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
 	"time"
@@ -119,10 +118,6 @@ func (f *follower) round(last bool, taken func(Result)) error {
 		}
 		return err
 	})
-}
-
-func (f *follower) notice(text string) {
-	_, _ = fmt.Fprintln(f.Progress, Time(time.Now().UnixMilli()), text) // Following does not fail for want of a display.
 }
 
 func (f *follower) hangUp() {

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+	"syscall"
 	"time"
 )
 
@@ -53,7 +54,7 @@ func Prune(ctx context.Context, path string, keep Retention) (Pruned, error) {
 	result := Pruned{Removed: describe(c.retain(keep)), Kept: describe(c.Backups), DryRun: keep.DryRun}
 	unused, err := r.unused(c)
 	if err == nil && !keep.DryRun {
-		err = r.save(c, catalogFile, spareFile)
+		err = r.saveShrunken(c)
 	}
 	for _, path := range unused {
 		if result.FreedBytes += sizeOf(path); err == nil && !keep.DryRun {
@@ -61,6 +62,15 @@ func Prune(ctx context.Context, path string, keep Retention) (Pruned, error) {
 		}
 	}
 	return result, err
+}
+
+// saveShrunken works on a full disk too, where the spare makes way for the new catalog.
+func (r repository) saveShrunken(c *catalog) error {
+	err := r.save(c, catalogFile, spareFile)
+	if (errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT)) && os.Remove(r.path(spareFile)) == nil {
+		return r.save(c, catalogFile, spareFile)
+	}
+	return err
 }
 
 // retain takes out of the catalog what need not be kept, and returns the backups among it.
@@ -92,6 +102,15 @@ func (r repository) unused(c *catalog) (paths []string, err error) {
 			return nil, err // Any table might be one of its files.
 		}
 		used[r.chainPath(ch)] = true
+		starts, err := r.segments(ch)
+		if err != nil {
+			return nil, err
+		}
+		for _, start := range starts {
+			if start >= ch.End.Offset {
+				paths = append(paths, r.segmentPath(ch, start))
+			}
+		}
 		for _, t := range b.Tables {
 			used[r.path(tablesDir, t.Sum)] = true
 		}

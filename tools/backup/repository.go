@@ -58,6 +58,9 @@ type DamageError struct{ Path, Cause string }
 
 func (e *DamageError) Error() string { return e.Path + " " + e.Cause }
 
+// InCatalog reports damage that no new backup mends.
+func (e *DamageError) InCatalog() bool { return filepath.Base(e.Path) == catalogFile }
+
 func badChecksum(path string) error {
 	return &DamageError{path, "is damaged: its checksum does not match"}
 }
@@ -268,6 +271,7 @@ func writeFile(path string, data []byte) error {
 	}
 	_, err = file.Write(data)
 	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
+		_ = os.Remove(file.Name()) // The next write would replace it.
 		return err
 	}
 	if err := os.Rename(file.Name(), path); err != nil {

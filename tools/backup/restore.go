@@ -43,7 +43,7 @@ type RestoreOptions struct {
 type Restored struct {
 	Time       Time   `json:"time"`
 	Before     *Flush `json:"before,omitzero"` // the flush that it stopped short of
-	After      *Flush `json:"after,omitzero"`  // or else the last one that it replayed
+	After      *Flush `json:"after,omitzero"`  // the last one that it replayed
 	Keys       int64  `json:"keys"`
 	Databases  int    `json:"databases"` // that a server needs for them
 	TableBytes int64  `json:"table_bytes"`
@@ -173,7 +173,7 @@ func (r repository) replay(ctx context.Context, p *plan, selected int, store *kv
 
 	p.TableBytes, p.JournalBytes = p.chain.TableBytes, s.at-p.chain.Start
 	for _, f := range p.chain.Flushes {
-		if f.Offset < s.at && p.Before == nil {
+		if f.Offset < s.at {
 			p.After = new(f.describe())
 		}
 	}

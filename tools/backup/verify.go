@@ -15,6 +15,7 @@ type Verdict struct {
 	Bytes          int64    `json:"bytes"` // that were read
 	Problems       []string `json:"problems"`
 	DamagedBackups []string `json:"damaged_backups"` // that cannot be restored
+	NoCatalog      bool     `json:"-"`               // so nothing else could be read
 }
 
 // Verify reads all that a repository's catalog covers, and compares its checksums.
@@ -25,6 +26,7 @@ func Verify(ctx context.Context, path string, out io.Writer) (Verdict, error) {
 	c, unlock, err := v.repo.read(ctx)
 	if _, damaged := err.(*DamageError); damaged {
 		v.note(err)
+		v.NoCatalog = true
 		return v.Verdict, nil
 	} else if err != nil {
 		return v.Verdict, err
