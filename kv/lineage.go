@@ -120,6 +120,7 @@ func (s *Store) setReplica(replica bool) {
 	for tx.Run(Alone, nil, func() error { s.replica.Store(replica); return nil }) != nil {
 		s.AwaitReadmission()
 	}
+	s.applyLimit()
 }
 
 // branch needs the lock.

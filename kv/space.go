@@ -1,8 +1,12 @@
 package kv
 
 import (
+	"cmp"
 	"errors"
+	"fmt"
 	"math"
+	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -88,7 +92,8 @@ func (s *Store) chooseLimit() {
 	d.mu.Lock()
 	if usage, err := s.opts.FS.GetDiskUsage(s.opts.Dir); err == nil && (d.defaultLimit == 0 || d.startedFull.Load()) {
 		// Space that others have taken since the last start is no reason to evict what is there.
-		d.defaultLimit = max((int64(usage.AvailBytes)+own)/2, min(own/2*3, int64(usage.TotalBytes/2)), MinDiskBytes)
+		earlier := cmp.Or(s.notedLimit(), int64(usage.TotalBytes/2))
+		d.defaultLimit = max((int64(usage.AvailBytes)+own)/2, min(own/2*3, earlier), MinDiskBytes)
 		d.startedFull.Store(d.has(atReserve))
 	}
 	p := d.policy.Load()
@@ -106,6 +111,30 @@ func (s *Store) chooseLimit() {
 	s.applyLimit()
 	if changed && limit > 0 && own > dataShare(limit) {
 		s.requestCheckpoint() // Changes count once they are saved.
+	}
+}
+
+// limitFile holds the default limit that was last in force. Without it a full cache could not tell its
+// own data from another program's doing, and its limit would grow with each start.
+const limitFile = "cairn-maxdisk"
+
+// notedLimit returns 0 if it is not known.
+func (s *Store) notedLimit() int64 {
+	text, _ := readFile(s.opts.FS, s.folder.path(limitFile), 32)
+	limit, _ := strconv.ParseUint(strings.TrimSpace(string(text)), 10, 62)
+	return int64(limit)
+}
+
+// noteLimit is for the tender alone.
+func (s *Store) noteLimit() {
+	d := &s.space
+	limit := d.limit.Load()
+	if limit == 0 || limit == d.tender.noted || d.policy.Load().MaxBytes != 0 || s.stage != nil || d.has(atReserve) {
+		return
+	}
+	d.tender.noted = limit
+	if err := replaceFile(s.opts.FS, s.folder.path(limitFile), fmt.Appendln(nil, limit)); err != nil {
+		s.opts.Logger.Warn("cannot note the default maxdisk", "error", err)
 	}
 }
 
@@ -270,6 +299,9 @@ func (s *Store) applyLimit() {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	excess, p := d.excess(), d.policy.Load()
+	if s.IsReplica() {
+		excess = 0 // It holds what its primary does.
+	}
 	evicts := p != nil && p.Eviction != NoEviction && !d.victims.stuck.Load()
 	if d.mark(behind, evicts && excess > d.limit.Load()/16) {
 		d.victims.progress.fire()

@@ -17,6 +17,7 @@ type tender struct {
 	wake    signal
 	last    atomic.Pointer[survey]
 	resting atomic.Bool // after a pass that could not free what it should have
+	noted   int64       // the limit in limitFile
 }
 
 // survey is the tables at one moment.
@@ -165,6 +166,7 @@ func (s *Store) runTender() {
 			v = next
 		}
 		s.keepBallast(v.count)
+		s.noteLimit()
 		if d.has(atReserve) && s.JournalStart() < s.saver.offset.Load()-d.burst.Load() {
 			s.dropBacklog()
 		}

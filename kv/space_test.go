@@ -198,7 +198,7 @@ func TestTheLimitRefusesGrowthUntilKeysAreDeleted(t *testing.T) {
 func TestEvictionKeepsWhatThePolicyPrefers(t *testing.T) {
 	t.Parallel()
 	const limit, favourites, all = 1 << 20, 50, 1200
-	for _, policy := range []Eviction{AllKeysLRU, AllKeysLFU, AllKeysLRM, AllKeysRandom, VolatileLRU, VolatileTTL, VolatileRandom} {
+	for _, policy := range []Eviction{AllKeysLRU, AllKeysLFU, AllKeysLRM, AllKeysRandom, VolatileLRU, VolatileLRM, VolatileTTL, VolatileRandom} {
 		t.Run(policy.String(), func(t *testing.T) {
 			t.Parallel()
 			c := newCache(t, 1<<30, DiskPolicy{MaxBytes: limit, Eviction: policy})
@@ -217,11 +217,11 @@ func TestEvictionKeepsWhatThePolicyPrefers(t *testing.T) {
 					continue
 				}
 				c.store.tickRecency()
-				if c.count(0, favourites); policy == AllKeysLRM {
+				if c.count(0, favourites); policy.order() == leastModified {
 					for id := range favourites {
-						c.must(c.on(id, Write, "PERSIST", func(k Key) {
+						c.must(c.on(id, Write, "PEXPIREAT", func(k Key) {
 							if k.Exists() {
-								k.SetDeadline(NoDeadline)
+								k.SetDeadline(k.Deadline() + 1)
 							}
 						}))
 					}
@@ -287,6 +287,51 @@ func TestAnotherProgramTakesTheLastByte(t *testing.T) {
 	c.eventually("writes to resume", func() bool { return c.set(0, NoDeadline) == nil })
 	if refused := c.disk.refused.Load(); refused > 1000 || c.count(deleted, keys) != keys-deleted {
 		t.Errorf("%d writes met the full disk, and %d keys were evicted", refused, c.store.Stats().EvictedKeys)
+	}
+}
+
+func TestTheDefaultLimitOfAFullCacheOutlastsRestarts(t *testing.T) {
+	t.Parallel()
+	c := newCache(t, 64<<20, DiskPolicy{Eviction: AllKeysLRU})
+	restart := func(taken int64) int64 {
+		c.must(c.store.Close())
+		c.disk.taken.Store(taken)
+		c.start()
+		limit := c.store.Stats().DiskLimitBytes
+		c.eventually("a note of the limit", func() bool { return c.store.notedLimit() == limit })
+		return limit
+	}
+	first := restart(40 << 20)
+	for id := range int(first * 3 / 4 / cachedBytes) {
+		c.must(c.set(id, NoDeadline))
+	}
+	for _, taken := range []int64{40 << 20, 42 << 20} {
+		if limit := restart(taken); limit < first || limit > first+first/20 {
+			t.Errorf("with %d bytes taken, the limit went from %d to %d", taken, first, limit)
+		}
+	}
+}
+
+func TestAReplicaIgnoresTheLimitUntilItIsPromoted(t *testing.T) {
+	t.Parallel()
+	const keys = 1000
+	for _, policy := range []Eviction{NoEviction, AllKeysLRU} {
+		c := newCache(t, 1<<30, DiskPolicy{})
+		for id := range keys {
+			c.must(c.set(id, NoDeadline))
+		}
+		c.must(c.store.Checkpoint())
+		c.store.BecomeReplica()
+		c.store.SetDiskPolicy(DiskPolicy{MaxBytes: MinDiskBytes, Eviction: policy})
+		if c.store.space.has(behind|atLimit) || c.count(0, keys) != keys {
+			t.Errorf("%v: the replica holds back commands, or evicts", policy)
+		}
+		c.must(c.store.Promote())
+		if policy != NoEviction {
+			c.settle()
+		} else if err := c.set(0, NoDeadline); !errors.Is(err, ErrDiskFull) || c.count(0, keys) != keys {
+			t.Errorf("once promoted it lost keys, or a write got %v", err)
+		}
 	}
 }
 
