@@ -155,6 +155,7 @@ func (s *Store) swapFiles(st *Stage) error {
 	if err := s.journal.Recover(offset, selected, func([]byte, int64) error { return errUnsealed }); err != nil {
 		return err
 	}
+	s.noteBoot()
 	return s.openLineage()
 }
 

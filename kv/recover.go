@@ -49,6 +49,7 @@ func (s *Store) loadManifest() error {
 	if len(m.Databases) == s.Databases() {
 		s.saver.manifest = codec.AppendManifest(nil, m)
 	}
+	s.journal.SetPowered(s.sameBoot())
 	return s.journal.Reset(s.path(journalDir), s.salt(), m.Offset, m.Selected)
 }
 
@@ -117,6 +118,7 @@ func (s *Store) SetReplayTime(ms int64) { s.replayMs.Store(ms) }
 
 func (s *Store) finishRecovery() error {
 	s.SetReplayTime(0)
+	s.noteBoot()
 	s.following.mu.Lock()
 	err := s.openLineage()
 	if s.following.mu.Unlock(); err != nil {

@@ -153,3 +153,33 @@ func TestAFullRepositoryCanBePruned(t *testing.T) {
 		t.Errorf("restored %q", got)
 	}
 }
+
+func TestAHoleInTheJournalIsATornTailOnlyAfterABoot(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	p := startCairn(t, dir, "--appendfsync", "no")
+	client := p.Connect(t)
+	for id := range 10 {
+		do(t, client, setNoise(id)...)
+	}
+	p.Kill()
+	segment := filepath.Join(dir, "cairn-journal", strings.Repeat("0", 20)+".journal")
+	data, err := os.ReadFile(segment)
+	if err != nil {
+		t.Fatal(err)
+	}
+	clear(data[len(data)/2+100:][:1024])
+	if err := os.WriteFile(segment, data, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	if p, err := resptest.Start(os.Args[0], "serve", "--dir", dir); err == nil {
+		p.Kill()
+		t.Fatal("it started")
+	} else if !strings.Contains(err.Error(), "cairn repair") {
+		t.Fatal(err)
+	}
+	if err := os.WriteFile(filepath.Join(dir, "cairn-journal", "boot"), []byte("another\n"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	expectNoise(t, startCairn(t, dir).Connect(t), 0, 5)
+}

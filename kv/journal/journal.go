@@ -44,6 +44,7 @@ type Options struct {
 type Journal struct {
 	opts         Options
 	replayMs     int64
+	powered      bool
 	segmentLimit atomic.Int64
 
 	mu       sync.Mutex // guards the frame being gathered

@@ -34,6 +34,10 @@ func (j *Journal) Replayed(offset int64, selected int) {
 	j.appended.Store(offset)
 }
 
+// SetPowered tells Recover and Damaged that no power cut came since the journal was last recovered.
+// Then any gap before a sound frame is damage.
+func (j *Journal) SetPowered(powered bool) { j.powered = powered }
+
 // ReplayTime is when the command that Recover is handing out was written.
 func (j *Journal) ReplayTime() int64 { return j.replayMs }
 
@@ -229,7 +233,7 @@ func (r *replay) findWitness(start, fileAt int64, solid bool) (found bool, err e
 	for from, zeros := fileAt, int64(0); ; fileAt += readBufferSize {
 		n, err := file.ReadAt(window, fileAt)
 		for i := range min(n, readBufferSize) {
-			if frame, ok := codec.DecodeFrame(window[i:n], r.journal.opts.Salt); ok && (frame.Synced > r.at || solid && frame.Offset > r.at) {
+			if frame, ok := codec.DecodeFrame(window[i:n], r.journal.opts.Salt); ok && (frame.Synced > r.at || (solid || r.journal.powered) && frame.Offset > r.at) {
 				return true, nil
 			}
 			if zeros++; window[i] != 0 {

@@ -36,7 +36,7 @@ func (j *Journal) Verify(checkpoint int64, progress func(bytes int64) error) err
 		case at == limit:
 		case limit < 0 && end != unsound && at >= checkpoint:
 		case limit >= 0 && end == betweenFrames && limit <= checkpoint: // A power cut may undo some of a trim.
-		case at >= checkpoint:
+		case at >= checkpoint && !j.powered:
 			problems = append(problems, fmt.Errorf("%w; a power cut can do that to the last writes, which the next start then drops", damage))
 		default:
 			problems = append(problems, damage)
