@@ -15,6 +15,7 @@ import (
 	"github.com/urfave/cli/v2"
 
 	"github.com/cairndb/cairn/commands"
+	"github.com/cairndb/cairn/kv"
 )
 
 // inheritedUmask is the one that the process started with.
@@ -42,7 +43,10 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
   cairn export --from 127.0.0.1:6379 dump.rdb
   cairn backup --from 127.0.0.1:6379 /backups/cairn
   cairn serve --help`,
-		Commands:  []*cli.Command{serveCommand(), importCommand(), exportCommand(), backupCommand(), restoreCommand(), checkCommand(), repairCommand(), completionCommand()},
+		Commands: []*cli.Command{
+			serveCommand(), keepOwner(importCommand()), keepOwner(exportCommand()), keepOwner(backupCommand()),
+			keepOwner(restoreCommand()), checkCommand(), keepOwner(repairCommand()), completionCommand(),
+		},
 		Writer:    stdout,
 		ErrWriter: stderr,
 		Action: func(c *cli.Context) error {
@@ -64,6 +68,16 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	}
 	_, _ = fmt.Fprintln(stderr, message) // There is nowhere else to report to.
 	return 1
+}
+
+// keepOwner lets root run a command on the --dir of the server's user.
+func keepOwner(command *cli.Command) *cli.Command {
+	action := command.Action
+	command.Action = func(c *cli.Context) error {
+		handBack := kv.KeepOwner(c.String("dir"))
+		return errors.Join(action(c), handBack())
+	}
+	return command
 }
 
 const usageFix = `start a server with "cairn serve [redis.conf] [--directive value...]", or see "cairn --help"`
