@@ -155,7 +155,7 @@ func (s *Store) runTender() {
 		case <-d.tender.wake.next():
 		case <-time.After(pause):
 		}
-		if d.policy.Load() == nil {
+		if s.flattenStairs(ctx); d.policy.Load() == nil {
 			continue
 		}
 		if d.ledger.stale.Load() {
@@ -179,6 +179,29 @@ func (s *Store) runTender() {
 			passed = time.Now()
 		}
 		sleep(ctx, time.Duration(v.count)*timePerTable)
+	}
+}
+
+// flattenStairs compacts a level 0 that holds checkpoints back, if Pebble sees no need to. Appends leave
+// tables that each overlap only the one before. Each takes a sublevel, but Pebble goes by the deepest overlap.
+func (s *Store) flattenStairs(ctx context.Context) {
+	stuck := func() bool {
+		m := s.db.Metrics()
+		return m.Levels[0].Sublevels >= maxSublevels && m.Compact.NumInProgress == 0 && !s.health.ailing()
+	}
+	if !stuck() {
+		return
+	}
+	levels, err := s.db.SSTables()
+	if err != nil {
+		return
+	}
+	for _, t := range slices.Backward(levels[0]) {
+		// One key takes with it all of level 0 that overlaps, and little else. Pebble logs a failure.
+		key := t.Smallest.UserKey
+		if s.db.Compact(ctx, key, slices.Concat(key, []byte{0}), false) != nil || !stuck() {
+			return
+		}
 	}
 }
 

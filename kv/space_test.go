@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
 
@@ -333,6 +334,16 @@ func TestAReplicaIgnoresTheLimitUntilItIsPromoted(t *testing.T) {
 			t.Errorf("once promoted it lost keys, or a write got %v", err)
 		}
 	}
+}
+
+func TestTablesThatOverlapLikeStairsAreCompacted(t *testing.T) {
+	t.Parallel()
+	c := newCache(t, 1<<30, DiskPolicy{})
+	db, row := c.store.db, func(step int) []byte { return fmt.Appendf(nil, "\xFEstep%03d", step) }
+	for step := range maxSublevels + 1 {
+		c.must(errors.Join(db.Set(row(step), nil, pebble.NoSync), db.Set(row(step+1), nil, pebble.NoSync), db.Flush()))
+	}
+	c.eventually("a level 0 that lets checkpoints pass", func() bool { return db.Metrics().Levels[0].Sublevels < maxSublevels })
 }
 
 func TestAWriteLargerThanTheRoomIsRefused(t *testing.T) {
