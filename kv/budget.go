@@ -45,6 +45,7 @@ type budget struct {
 	shares      shares
 	cache       *pebble.Cache
 	unreserve   func()
+	fragmented  chan struct{}
 	borrowers   int
 	filterBytes int64
 	squeeze     int64  // what the heap needs beyond its share, even with the hot tier at its least
@@ -53,6 +54,7 @@ type budget struct {
 
 func (s *Store) openBudget() {
 	s.budget.cache = pebble.NewCache(s.shares(s.opts.MemoryBytes).cache)
+	s.budget.fragmented = make(chan struct{}, 1)
 	s.SetMemory(s.opts.MemoryBytes)
 }
 
@@ -146,18 +148,25 @@ func (s *Store) watchResources() {
 // watchHeap has the hot tier give way to whatever else is on the heap: client buffers, views,
 // compactions, and fragments of spans. A collector with no headroom would take all of the CPU.
 func (s *Store) watchHeap() {
-	samples := []metrics.Sample{{Name: "/gc/cycles/total:gc-cycles"}, {Name: "/gc/heap/live:bytes"}, {Name: "/memory/classes/heap/stacks:bytes"}}
+	samples := []metrics.Sample{{Name: "/gc/cycles/total:gc-cycles"}, {Name: "/gc/heap/live:bytes"}, {Name: "/memory/classes/heap/stacks:bytes"}, {Name: "/gc/heap/goal:bytes"}}
 	metrics.Read(samples)
 	b := &s.budget
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if cycles := samples[0].Value.Uint64(); cycles != b.cycles {
+		// A collector that runs this often, and has next to no headroom, has lost it to half-empty spans.
+		headroom := int64(samples[3].Value.Uint64()) - int64(samples[1].Value.Uint64())
+		lost := int64(0)
+		if due := b.shares.heap - b.shares.live; cycles > b.cycles+1 && headroom < due/8 {
+			lost = due / 2
+			nudge(b.fragmented)
+		}
 		b.cycles = cycles
 		other := int64(samples[1].Value.Uint64()+samples[2].Value.Uint64()) - s.meter.hot.Load()
 		least := b.shares.hot / 4
 		target := min(max(b.shares.live-other, least), b.shares.hot)
 		// It rises at once, and falls by steps.
-		if squeeze := max((other+least-b.shares.live)/2*3, b.squeeze/4*3, 0); squeeze != b.squeeze {
+		if squeeze := max((other+least-b.shares.live)/2*3, b.squeeze/4*3, lost); squeeze != b.squeeze {
 			b.squeeze = min(squeeze, b.total.Load()/5)
 			s.applySqueeze()
 		}

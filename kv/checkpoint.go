@@ -105,10 +105,7 @@ type saver struct {
 
 func (s *Store) requestCheckpoint() {
 	if !s.saver.requested.Load() && !s.saver.requested.Swap(true) {
-		select {
-		case s.saver.wake <- struct{}{}:
-		default:
-		}
+		nudge(s.saver.wake)
 	}
 }
 
@@ -265,7 +262,7 @@ func (s *Store) save() error {
 	s.saver.unsaved = nil
 	s.dueCursor.rewind(firstDue)
 	s.committed.Store(c.epoch)
-	s.wakeFilters()
+	nudge(s.filters.wake)
 
 	for i := range s.stripes {
 		s.withStripe(i, func(st *stripe) { st.frozen = dirtyList{} })

@@ -56,13 +56,6 @@ func (s *Store) mayHold(key []byte) (may, informed bool) {
 	return false, true
 }
 
-func (s *Store) wakeFilters() {
-	select {
-	case s.filters.wake <- struct{}{}:
-	default:
-	}
-}
-
 var errFiltersTooBig = errors.New("the filters do not fit")
 
 // keepFilters makes a new set after each checkpoint.

@@ -36,6 +36,14 @@ func (g gate) unlock() {
 	}
 }
 
+// nudge wakes a worker, unless it is due to wake already.
+func nudge(wake chan<- struct{}) {
+	select {
+	case wake <- struct{}{}:
+	default:
+	}
+}
+
 // signal wakes everyone who waits for the next event.
 type signal struct {
 	mu sync.Mutex

@@ -222,6 +222,7 @@ func (s *Store) startWorkers() {
 	s.startDiskWorkers()
 	s.workers.Go(s.runSaver)
 	s.workers.Go(s.keepFilters)
+	s.workers.Go(s.runDefrag)
 	s.workers.Go(func() { s.every(time.Second, s.trimJournal) })
 	s.workers.Go(func() { s.every(time.Second, s.syncIfDue) })
 	s.workers.Go(func() { s.every(100*time.Millisecond, s.watchResources) })
