@@ -103,10 +103,12 @@ func settingRow(names string, s settings.Setting) string {
 	if s.Default == "" {
 		value = "empty"
 	}
-	if s.Change == settings.Anytime {
+	switch s.Change {
+	case settings.Anytime:
 		settable = "yes"
-	} else if s.Change == settings.Protected {
+	case settings.Protected:
 		settable = "protected"
+	default:
 	}
 	return markdownRow(names, value, settable, s.Doc)
 }

@@ -163,12 +163,7 @@ func (c *scheduler) TrySchedule() (bool, pebble.CompactionGrantHandle) {
 }
 
 // UpdateGetAllowedWithoutPermission implements pebble.CompactionScheduler.
-func (c *scheduler) UpdateGetAllowedWithoutPermission() {
-	select {
-	case c.wake <- struct{}{}:
-	default:
-	}
-}
+func (c *scheduler) UpdateGetAllowedWithoutPermission() { nudge(c.wake) }
 
 // grant is one compaction's leave to run.
 type grant struct {

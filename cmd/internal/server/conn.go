@@ -59,7 +59,7 @@ type conn struct {
 func (s *server) newConn(socket net.Conn) (*conn, error) {
 	c := &conn{log: s.log, settings: s.settings, ledger: s.ledger, loops: s.loops, refusals: &s.refusals}
 	c.backlog.place, c.staged.place, c.unsent.place = s.spools, s.spools, s.spools
-	return c, c.wire.init(socket, c)
+	return c, c.init(socket, c)
 }
 
 // serve runs the client's commands until it leaves or is stopped.
