@@ -89,6 +89,17 @@ func shutdown(s *Session, args Args, _ *Reply) error {
 	return nil
 }
 
+// ShutdownAs is Shutdown for a signal.
+func (srv *Server) ShutdownAs(stop settings.Stop) {
+	if stop&(settings.StopSave|settings.StopNoSave) != 0 {
+		srv.saving.atStop.CompareAndSwap(nil, new(stop&settings.StopSave != 0 && !srv.Loading()))
+	}
+	if stop&settings.StopNow != 0 {
+		srv.primary.hurried.Store(true)
+	}
+	srv.Shutdown()
+}
+
 func (s *Session) mayDebug() bool { return s.hasAccess(s.settings.Values().EnableDebugCommand) }
 
 func (s *Session) hasAccess(access settings.Access) bool {

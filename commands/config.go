@@ -137,7 +137,7 @@ func configResetStat(s *Session, _ Args, out *Reply) error {
 	s.server.slowlog.resetTallies()
 	s.server.sampler.reset()
 	p := &s.server.primary
-	zeroCounters(&p.fullSyncs, &p.partialSyncs, &p.refusedPartialSyncs, &s.server.replica.inputBytes)
+	zeroCounters(&p.fullSyncs, &p.partialSyncs, &p.refusedPartialSyncs, &p.outputBytes, &s.server.replica.inputBytes)
 	out.OK()
 	return nil
 }

@@ -120,6 +120,7 @@ func infoServer(srv *Server, r *infoReport) {
 	r.text("multiplexing_api", cmp.Or(map[string]string{"linux": "epoll"}[runtime.GOOS], "kqueue"))
 	r.text("go_version", runtime.Version())
 	r.number("process_id", int64(os.Getpid()))
+	r.text("process_supervised", conf.Process.Manager().String())
 	r.text("run_id", srv.runID)
 	r.number("tcp_port", cmp.Or(conf.Port, conf.TLS.Port))
 	r.number("server_time_usec", time.Now().UnixMicro())
@@ -127,6 +128,17 @@ func infoServer(srv *Server, r *infoReport) {
 	r.number("uptime_in_days", int64(uptime/(24*time.Hour)))
 	r.text("executable", executable)
 	r.text("config_file", file)
+	// Redis numbers them by kind.
+	bound := "bind=" + strings.Join(conf.Bind, ",bind=")
+	if conf.Port != 0 && len(conf.Bind) > 0 {
+		r.text("listener0", fmt.Sprintf("name=tcp,%s,port=%d", bound, conf.Port))
+	}
+	if path := conf.Path(conf.Clients.UnixSocket); path != "" {
+		r.text("listener1", "name=unix,bind="+path)
+	}
+	if conf.TLS.Port != 0 && len(conf.Bind) > 0 {
+		r.text("listener2", fmt.Sprintf("name=tls,%s,port=%d", bound, conf.TLS.Port))
+	}
 }
 
 // buildRevision returns the commit that the program was built from, and 1 if the tree had changes.
@@ -145,10 +157,13 @@ func buildRevision() (revision string, modified int64) {
 }
 
 func infoClients(srv *Server, r *infoReport) {
-	var subscribers, maxOutput int64
+	var subscribers, timed, maxOutput int64
 	for _, s := range srv.listSessions() {
 		if maxOutput = max(maxOutput, s.outbox.size()); s.subscribed.Load() {
 			subscribers++
+		}
+		if s.waitsWithTimeout() {
+			timed++
 		}
 	}
 	r.number("connected_clients", int64(srv.countSessions()))
@@ -159,6 +174,7 @@ func infoClients(srv *Server, r *infoReport) {
 	r.number("tracking_clients", srv.tracking.clients.Load())
 	r.number("pubsub_clients", subscribers)
 	r.number("watching_clients", srv.watches.clients.Load())
+	r.number("clients_in_timeout_table", timed)
 	watchedKeys, _ := srv.watches.countKeys()
 	r.number("total_watched_keys", watchedKeys)
 	blockingKeys, onNoKey := srv.blocking.countKeys()
@@ -213,11 +229,14 @@ func infoStats(srv *Server, r *infoReport) {
 	r.number("total_connections_received", srv.stats.connections.Load())
 	r.number("total_commands_processed", srv.stats.allCalls())
 	r.number("instantaneous_ops_per_sec", int64(math.Round(rates.commands)))
-	r.number("total_net_input_bytes", traffic.inputBytes)
-	r.number("total_net_output_bytes", traffic.outputBytes)
+	r.number("total_net_input_bytes", traffic.inputBytes+srv.replica.inputBytes.Load())
+	r.number("total_net_output_bytes", traffic.outputBytes+srv.primary.outputBytes.Load())
 	r.number("total_net_repl_input_bytes", srv.replica.inputBytes.Load())
-	r.fraction("instantaneous_input_kbps", rates.inputBytes/1024)
-	r.fraction("instantaneous_output_kbps", rates.outputBytes/1024)
+	r.number("total_net_repl_output_bytes", srv.primary.outputBytes.Load())
+	r.fraction("instantaneous_input_kbps", (rates.inputBytes+rates.replInputBytes)/1024)
+	r.fraction("instantaneous_output_kbps", (rates.outputBytes+rates.replOutputBytes)/1024)
+	r.fraction("instantaneous_input_repl_kbps", rates.replInputBytes/1024)
+	r.fraction("instantaneous_output_repl_kbps", rates.replOutputBytes/1024)
 	r.number("rejected_connections", srv.stats.refusedConnections.Load())
 	r.number("sync_full", srv.primary.fullSyncs.Load())
 	r.number("sync_partial_ok", srv.primary.partialSyncs.Load())

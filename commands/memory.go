@@ -27,12 +27,14 @@ var _ = register(Spec{Name: "memory", Arity: -2, Summary: "Inspect the use of me
 
 // usedMemory is what Cairn counts as used_memory: the data in RAM, and the cached scripts.
 type usedMemory struct {
-	total, dataset, scripts, peak int64
-	peakAt                        time.Time
+	total, dataset, peak int64
+	scripts, functions   int64 // the second is part of the first
+	peakAt               time.Time
 }
 
 func (srv *Server) usedMemory(store kv.Stats) (m usedMemory) {
-	m.dataset, m.scripts = store.HotBytes+store.CacheBytes, srv.scripting.cache.Stats().SourceBytes
+	m.functions = srv.scripting.libraries.SourceBytes()
+	m.dataset, m.scripts = store.HotBytes+store.CacheBytes, srv.scripting.cache.Stats().SourceBytes+m.functions
 	m.total = m.dataset + m.scripts
 	m.peak, m.peakAt = srv.sampler.peak(m.total)
 	return m
@@ -91,22 +93,26 @@ func infoMemory(srv *Server, r *infoReport) {
 	r.number("allocator_resident", m.resident)
 	r.size("total_system_memory", settings.SystemMemory())
 	libraries, functions := srv.scripting.libraries.Count()
-	r.number("used_memory_scripts_eval", m.scripts)
+	r.number("used_memory_scripts_eval", m.scripts-m.functions)
 	r.number("number_of_cached_scripts", srv.scripting.cache.Stats().Scripts)
 	r.number("number_of_functions", functions)
 	r.number("number_of_libraries", libraries)
+	r.number("used_memory_functions", m.functions)
 	r.size("used_memory_scripts", m.scripts)
 	r.size("maxmemory", conf.MaxMemory)
-	r.text("maxmemory_policy", srv.settings.Values().Disk.Eviction.String())
+	r.text("maxmemory_policy", conf.Disk.Eviction.String())
 	r.fraction("allocator_frag_ratio", ratio(m.active, m.allocated))
 	r.number("allocator_frag_bytes", m.active-m.allocated)
 	r.fraction("allocator_rss_ratio", ratio(m.resident, m.active))
 	r.number("allocator_rss_bytes", m.resident-m.active)
 	if m.rss > 0 {
+		r.fraction("rss_overhead_ratio", ratio(m.rss, m.resident))
+		r.number("rss_overhead_bytes", m.rss-m.resident)
 		r.fraction("mem_fragmentation_ratio", ratio(m.rss, m.inUse()))
 		r.number("mem_fragmentation_bytes", m.rss-m.inUse())
 	}
 	r.number("mem_not_counted_for_evict", 0)
+	r.number("mem_replication_backlog", 0) // It is the journal, on disk.
 	r.number("mem_clients_normal", m.clients)
 	r.text("mem_allocator", "go")
 	r.number("active_defrag_running", 0)
@@ -125,7 +131,8 @@ func memoryStats(s *Session, _ Args, out *Reply) error {
 		keys += size
 	}
 	counts := []field[int64]{
-		{"peak.allocated", m.peak}, {"total.allocated", m.total}, {"clients.normal", m.clients}, {"lua.caches", m.scripts},
+		{"peak.allocated", m.peak}, {"total.allocated", m.total}, {"clients.normal", m.clients}, {"lua.caches", m.scripts - m.functions},
+		{"functions.caches", m.functions},
 		{"overhead.total", m.scripts}, {"keys.count", keys}, {"keys.bytes-per-key", min(keys, 1) * m.dataset / max(keys, 1)}, {"dataset.bytes", m.dataset},
 		{"hot.bytes", m.store.HotBytes}, {"hot.dirty", m.store.DirtyBytes}, {"block-cache.bytes", m.store.CacheBytes},
 		{"allocator.allocated", m.allocated}, {"allocator.active", m.active}, {"allocator.resident", m.resident},

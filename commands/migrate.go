@@ -118,7 +118,7 @@ func (o *migrateOptions) target(s *Session, host, port []byte, timeoutMs int64) 
 	}
 	target = remote.Options{
 		Addr: net.JoinHostPort(string(host), strconv.FormatInt(number, 10)), User: string(o.user), Password: string(o.password),
-		Timeout: time.Duration(min(timeoutMs, math.MaxInt32)) * time.Millisecond,
+		Timeout: time.Duration(min(timeoutMs, math.MaxInt32)) * time.Millisecond, From: s.settings.Values().SourceAddr,
 	}
 	if conf := s.settings.Values(); conf.TLSCluster {
 		if target.TLS, err = conf.ClientTLS(); err != nil {

@@ -51,6 +51,7 @@ type primary struct {
 	hurried atomic.Bool
 
 	fullSyncs, partialSyncs, refusedPartialSyncs atomic.Int64
+	outputBytes                                  atomic.Int64 // to all replicas
 
 	mu       sync.Mutex
 	replicas []*replicaLink
@@ -206,7 +207,7 @@ func syncCommand(s *Session, args Args, _ *Reply) error {
 	s.muted, s.repliesToSkip = true, 0
 	s.feeding.Store(true)
 	log := srv.Log.With("replica", r.name())
-	r.feed = feed.Start(srv.store, s.link, request, srv.settings, log)
+	r.feed = feed.Start(srv.store, s.link, request, srv.settings, log, &p.outputBytes)
 	switch {
 	case r.feed.Partial():
 		p.partialSyncs.Add(1)

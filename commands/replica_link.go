@@ -151,7 +151,7 @@ func (l *primaryLink) run(ctx context.Context) {
 func (l *primaryLink) options() (opts replica.Options, err error) {
 	conf, store := l.server.settings.Values(), l.server.store
 	opts = replica.Options{
-		Options: remote.Options{Addr: l.addr.String(), User: conf.Replica.User, Password: conf.Replica.Password, Timeout: replTimeout(conf)},
+		Options: remote.Options{Addr: l.addr.String(), From: conf.SourceAddr, User: conf.Replica.User, Password: conf.Replica.Password, Timeout: replTimeout(conf)},
 		IP:      conf.Replica.AnnounceIP, Port: conf.Port,
 		Capability: tablesCapability + strconv.Itoa(codec.FormatVersion),
 		Dir:        conf.Dir, Room: store.Room,

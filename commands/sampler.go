@@ -12,11 +12,12 @@ const (
 )
 
 // rates are so much in a second.
-type rates struct{ commands, inputBytes, outputBytes float64 }
+type rates struct{ commands, inputBytes, outputBytes, replInputBytes, replOutputBytes float64 }
 
 type trafficSample struct {
 	at                                time.Time
 	commands, inputBytes, outputBytes int64
+	replInputBytes, replOutputBytes   int64
 }
 
 // sampler holds the figures that need watching over time.
@@ -47,7 +48,7 @@ func (srv *Server) sampleTraffic(now time.Time) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	traffic := srv.stats.traffic()
-	sample := trafficSample{now, srv.stats.allCalls(), traffic.inputBytes, traffic.outputBytes}
+	sample := trafficSample{now, srv.stats.allCalls(), traffic.inputBytes, traffic.outputBytes, srv.replica.inputBytes.Load(), srv.primary.outputBytes.Load()}
 	p.samples = append(p.samples[max(0, len(p.samples)+1-keptSamples):], sample)
 }
 
@@ -59,7 +60,10 @@ func (p *sampler) rates() rates {
 	}
 	first, last := p.samples[0], p.samples[len(p.samples)-1]
 	rate := func(from, to int64) float64 { return float64(max(to-from, 0)) / last.at.Sub(first.at).Seconds() }
-	return rates{rate(first.commands, last.commands), rate(first.inputBytes, last.inputBytes), rate(first.outputBytes, last.outputBytes)}
+	return rates{
+		rate(first.commands, last.commands), rate(first.inputBytes, last.inputBytes), rate(first.outputBytes, last.outputBytes),
+		rate(first.replInputBytes, last.replInputBytes), rate(first.replOutputBytes, last.replOutputBytes),
+	}
 }
 
 // peak takes the memory now in use into account.

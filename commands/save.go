@@ -184,6 +184,7 @@ func infoSaving(srv *Server, r *infoReport) {
 	r.number("aof_enabled", 1)
 	flag("aof_rewrite_in_progress", sv.rewriting.Load(), "0", "1")
 	r.number("aof_rewrite_scheduled", 0)
+	r.number("aof_current_size", srv.store.Stats().JournalBytes)
 	flag("aof_last_bgrewrite_status", sv.rewriteFailed.Load(), "ok", "err")
 	r.number("aof_rewrites", sv.rewrites.Load())
 	r.text("aof_last_write_status", "ok") // A failed write of the journal stops the process.

@@ -119,3 +119,10 @@ func TestAverageTTL(t *testing.T) {
 	c.expect("PEXPIREAT a 9223372036854775807", "1")
 	c.expect("INFO keyspace", `.*avg_ttl=\d{13},.*`)
 }
+
+func TestInfoDescribesListenersAndFunctions(t *testing.T) {
+	c := newCoreClient(t, newCoreServer(t, "--bind", "127.0.0.1", "-::1", "--port", "7", "--unixsocket", "/s"), nil)
+	c.expect("INFO server", `.*process_supervised:no\r.*listener0:name=tcp,bind=127.0.0.1,bind=-::1,port=7\r\nlistener1:name=unix,bind=/s\r\n`)
+	c.do("FUNCTION", "LOAD", "#!lua name=l\nredis.register_function('f', function() end)")
+	c.expect("INFO memory", `.*used_memory_scripts_eval:0\r.*used_memory_functions:57\r\nused_memory_scripts:57\r.*`)
+}

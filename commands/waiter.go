@@ -55,6 +55,7 @@ type waiter struct {
 
 	mu       sync.Mutex
 	waiting  atomic.Bool // changes under mu
+	timed    atomic.Bool // the wait has a deadline
 	places   []place
 	refused  bool // the user has lost the permission meanwhile
 	deadline time.Time
@@ -88,6 +89,7 @@ func (s *Session) block(request *wait) {
 			w.places = append(w.places, p)
 		}
 	}
+	w.timed.Store(request.timeout > 0)
 	w.waiting.Store(true)
 	b.clients.Add(1)
 	s.remindAt(request.retryAt)
@@ -227,6 +229,11 @@ func (s *Session) timeOut() {
 
 // isBlocked reports whether the session waits for a key. Any goroutine may call it.
 func (s *Session) isBlocked() bool { return s.waiter.waiting.Load() }
+
+// waitsWithTimeout is isBlocked for a wait that will end by itself.
+func (s *Session) waitsWithTimeout() bool {
+	return s.isBlocked() && s.waiter.timed.Load()
+}
 
 // Blocked reports whether the last command has yet to be answered. No other may
 // be run until Resume succeeds, which is worth trying after each Link.Wake.

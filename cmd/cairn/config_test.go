@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"strconv"
 	"strings"
 	"syscall"
@@ -143,4 +144,33 @@ func TestRenamedCommandsAndRewrite(t *testing.T) {
 	if text := readText(t, file); !strings.HasPrefix(text, renames) || !strings.Contains(text, "\ndbfilename other.rdb\n") || strings.Contains(text, "secret") {
 		t.Errorf("the file is:\n%s", text)
 	}
+}
+
+func TestSignalsTakeTheirOptions(t *testing.T) {
+	for signal, saves := range map[syscall.Signal]bool{syscall.SIGINT: true, syscall.SIGTERM: false} {
+		dir := t.TempDir()
+		server := startCairn(t, dir, "--save", map[bool]string{false: "3600 1"}[saves], "--shutdown-on-sigint", "SAVE", "now", "--shutdown-on-sigterm", "nosave")
+		expectTexts(t, server.Connect(t), "SET k v -> OK", "CONFIG SET shutdown-on-sigint soon -> must be one of")
+		noError(t, syscall.Kill(server.Pid(), signal))
+		noError(t, server.Wait())
+		if _, err := os.Stat(filepath.Join(dir, "dump.rdb")); (err == nil) != saves {
+			t.Errorf("after %v: %v", signal, err)
+		}
+	}
+}
+
+func TestConnectionsComeFromTheSourceAddress(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("it needs a second loopback address")
+	}
+	target := startCairn(t, t.TempDir()).Connect(t)
+	_, port, err := net.SplitHostPort(target.Conn.RemoteAddr().String())
+	noError(t, err)
+	expectTexts(t, startCairn(t, t.TempDir(), "--bind-source-addr", "127.0.0.2").Connect(t),
+		"CONFIG SET bind-source-addr here -> must be an IP address", "SET k v -> OK", "MIGRATE 127.0.0.1 "+port+" k 0 60000 -> OK", "REPLICAOF 127.0.0.1 "+port+" -> OK")
+	expectTexts(t, target, "CLIENT LIST -> addr=127.0.0.2:")
+	eventually(t, "the replica's link", func() bool {
+		info := do(t, target, "INFO").Text
+		return strings.Contains(info, "slave0:ip=127.0.0.2,") && !strings.Contains(info, "total_net_repl_output_bytes:0\r")
+	})
 }

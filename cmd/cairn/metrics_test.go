@@ -4,7 +4,10 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"os"
+	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 )
 
@@ -77,4 +80,22 @@ func TestMetricsAndProfiles(t *testing.T) {
 			t.Errorf("%s: got %d %.100q, want %d", request.path, status, body, request.want)
 		}
 	}
+}
+
+func TestHealthCheckFailsDuringAnImport(t *testing.T) {
+	dir, addr := t.TempDir(), freeAddr(t)
+	path := filepath.Join(dir, "appendonly.aof")
+	noError(t, syscall.Mkfifo(path, 0o600))
+	pipe, err := os.OpenFile(path, os.O_RDWR, 0)
+	noError(t, err)
+	defer func() { noError(t, pipe.Close()) }()
+	_, err = pipe.WriteString(strings.Repeat(aofOf("INCR n"), 500))
+	noError(t, err)
+	startCairn(t, dir, "--metrics-addr", addr, "--requirepass", "secret") // A server that wants a password counts as started.
+	eventually(t, "a failing health check", func() bool {
+		status, body := httpGet(addr, "/healthz")
+		return status == http.StatusServiceUnavailable && body == "loading\n"
+	})
+	_, text := httpGet(addr, "/metrics")
+	expectLines(t, text, "cairn_up 0\n")
 }

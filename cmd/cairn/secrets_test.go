@@ -26,10 +26,9 @@ func TestProcessListShowsNoPassword(t *testing.T) {
 	if runtime.GOOS != "linux" {
 		t.Skip("it reads /proc")
 	}
-	client := startCairn(t, t.TempDir(), "--requirepass", "hunter2").Connect(t)
-	do(t, client, "AUTH", "hunter2")
-	_, rest, _ := strings.Cut(do(t, client, "INFO", "server").Text, "process_id:")
-	line, err := os.ReadFile(fmt.Sprintf("/proc/%s/cmdline", strings.Fields(rest)[0]))
+	server := startCairn(t, t.TempDir(), "--requirepass", "hunter2")
+	do(t, server.Connect(t), "AUTH", "hunter2")
+	line, err := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", server.Pid()))
 	if err != nil || !strings.Contains(string(line), "--requirepass\x00*******\x00") {
 		t.Errorf("ps shows %q, error %v", line, err)
 	}

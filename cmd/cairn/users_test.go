@@ -1,12 +1,15 @@
 package main
 
 import (
+	"bytes"
+	"io"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
 
+	"github.com/cairndb/cairn/compat/openssl/certtest"
 	"github.com/cairndb/cairn/compat/resptest"
 )
 
@@ -52,5 +55,23 @@ func TestUsersOutlastARestart(t *testing.T) {
 			do(t, client, "AUTH", "app", "hunter2")
 			do(t, client, "SET", "f(x)", "v")
 		})
+	}
+}
+
+func TestToolsAreHeldToTheCertificatesUser(t *testing.T) {
+	ca, addr := certtest.NewAuthority(t), freeAddr(t)
+	_, port, _ := strings.Cut(addr, ":")
+	server := startCairn(t, t.TempDir(), append(ca.ServerArgs(t), "--tls-port", port, "--tls-auth-clients-user", "CN")...)
+	expectTexts(t, server.Connect(t), "SET k v -> OK", "ACL SETUSER backup on +ship -> OK", "ACL SETUSER export on +sync -> OK",
+		"ACL SETUSER app on ~* +@all -@dangerous -> OK", "ACL SETUSER default off -> OK")
+	for _, c := range []struct{ tool, user, refusal string }{
+		{"backup", "backup", ""}, {"export", "export", ""}, {"export", "backup", "NOPERM"}, {"backup", "app", "NOPERM"}, {"backup", "nobody", "NOAUTH"},
+	} {
+		own := ca.Issue(t, c.user)
+		var said bytes.Buffer
+		args := []string{"cairn", c.tool, "--from", addr, "--cacert", ca.CertFile, "--cert", own.CertFile, "--key", own.KeyFile, filepath.Join(t.TempDir(), "out.rdb")}
+		if status := run(t.Context(), args, io.Discard, &said); (status == 0) != (c.refusal == "") || !strings.Contains(said.String(), c.refusal) {
+			t.Errorf("%s as %s: status %d: %s", c.tool, c.user, status, &said)
+		}
 	}
 }

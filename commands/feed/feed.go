@@ -56,6 +56,7 @@ type Feed struct {
 	request  Request
 	settings *settings.Registry
 	log      *slog.Logger
+	total    *atomic.Int64
 
 	ctx     context.Context
 	cancel  context.CancelCauseFunc
@@ -71,8 +72,9 @@ type Feed struct {
 var errStopped = errors.New("the connection was closed")
 
 // Start feeds a replica in the background, until Stop or a failure. Then it closes the link.
-func Start(store *kv.Store, link Link, request Request, registry *settings.Registry, log *slog.Logger) *Feed {
-	f := &Feed{store: store, conn: link.Socket(), request: request, settings: registry, log: log, done: make(chan struct{}), acks: make(chan struct{}, 1)}
+// It adds the bytes that it sends to total.
+func Start(store *kv.Store, link Link, request Request, registry *settings.Registry, log *slog.Logger, total *atomic.Int64) *Feed {
+	f := &Feed{store: store, conn: link.Socket(), request: request, settings: registry, log: log, total: total, done: make(chan struct{}), acks: make(chan struct{}, 1)}
 	f.ctx, f.cancel = context.WithCancelCause(context.Background())
 	f.start.Store(-1)
 	context.AfterFunc(f.ctx, link.Close)
@@ -208,6 +210,7 @@ func (s socket) Write(data []byte) (sent int, err error) {
 			var n int
 			n, err = s.conn.Write(data[sent:min(len(data), sent+bufferBytes)])
 			sent += n
+			s.total.Add(int64(n))
 		}
 	}
 	return sent, err

@@ -73,6 +73,16 @@ func (ls *Libraries) Count() (libraries, functions int64) {
 	return int64(len(ls.libraries)), int64(len(ls.functions))
 }
 
+// SourceBytes returns the length of all the libraries' sources.
+func (ls *Libraries) SourceBytes() (bytes int64) {
+	ls.mu.Lock()
+	defer ls.mu.Unlock()
+	for _, library := range ls.libraries {
+		bytes += int64(len(library.Source))
+	}
+	return bytes
+}
+
 // Load runs a library's source, for at most timeout unless that is 0, and adds
 // the functions that it registers. After an error nothing has changed.
 func (ls *Libraries) Load(source []byte, replace bool, timeout time.Duration) (*Library, error) {

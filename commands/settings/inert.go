@@ -83,6 +83,11 @@ func amount(names, initial string) Setting {
 	return ignored(names, initial, func(field func(*Values) *int64) accessor { return size(0, field) })
 }
 
+// anyOf takes one of the words, of which the first is the default.
+func anyOf(names string, words ...string) Setting {
+	return ignored(names, words[0], func(field func(*Values) *string) accessor { return choice(field, spelled(words...)) })
+}
+
 func phrase(names, initial string) Setting {
 	s := word(names, initial)
 	s.list = true
@@ -119,12 +124,13 @@ var (
 		flag("lazyfree-lazy-user-del", "no"), flag("lazyfree-lazy-user-flush", "no"), flag("replica-lazy-flush slave-lazy-flush", "no"),
 	)
 	_ = add("There is no event loop to tune, and all cores are used",
-		count("hz", "10"), flag("dynamic-hz", "yes"), atStart(count("io-threads", "1")), count("lookahead", "16"), count("active-expire-effort", "1"),
+		count("hz", "10"), flag("dynamic-hz", "yes"), atStart(count("io-threads", "1")), count("lookahead", "16"),
+		ignored("active-expire-effort", "1", between(1, 10)),
 		count("max-new-connections-per-cycle", "10"), count("max-new-tls-connections-per-cycle", "1"),
 		count("maxmemory-eviction-tenacity", "10"),
 	)
 	_ = add("They are left to the system and the service manager",
-		atStart(count("tcp-backlog", "511")), word("bind-source-addr", ""), word("oom-score-adj", "no"), phrase("oom-score-adj-values", "0 200 800"),
+		atStart(count("tcp-backlog", "511")), anyOf("oom-score-adj", "no", "yes", "relative", "absolute"), phrase("oom-score-adj-values", "0 200 800"),
 		atStart(word("server-cpulist server_cpulist", "")), atStart(word("bio-cpulist bio_cpulist", "")),
 		atStart(word("aof-rewrite-cpulist aof_rewrite_cpulist", "")), atStart(word("bgsave-cpulist bgsave_cpulist", "")),
 	)
@@ -133,24 +139,24 @@ var (
 		flag("hide-user-data-from-log", "no"), word("ignore-warnings", ""),
 		atStart(flag("set-proc-title", "yes")), word("proc-title-template", "{title} {listen-addr} {server-mode}"), word("locale-collate", ""),
 	)
-	_ = add("The journal takes the AOF's place and trims itself, and a stop keeps every write",
+	_ = add("The journal takes the AOF's place and trims itself, and replication leaves no RDB behind",
 		count("auto-aof-rewrite-percentage", "100"), amount("auto-aof-rewrite-min-size", "67108864"), flag("no-appendfsync-on-rewrite", "no"),
 		flag("aof-rewrite-incremental-fsync", "yes"), flag("aof-use-rdb-preamble", "yes"), flag("aof-timestamp-enabled", "no"),
 		amount("aof-load-corrupt-tail-max-size", "0"), flag("rdb-del-sync-files", "no"),
-		phrase("shutdown-on-sigint", "default"), phrase("shutdown-on-sigterm", "default"),
 	)
-	_ = add("Replication has one way of working",
+	_ = add("Replication has one way of working, and a replica stops following at a command that fails",
 		count("repl-diskless-sync-delay", "5"), count("repl-diskless-sync-max-replicas", "0"),
-		word("repl-diskless-load", "disabled"), flag("repl-disable-tcp-nodelay", "no"), amount("replica-full-sync-buffer-limit", "0"),
+		anyOf("repl-diskless-load", "disabled", "on-empty-db", "swapdb", "flushdb", "flush-before-load"),
+		flag("repl-disable-tcp-nodelay", "no"), amount("replica-full-sync-buffer-limit", "0"),
 		flag("replica-ignore-maxmemory slave-ignore-maxmemory", "yes"), flag("replica-ignore-disk-write-errors", "no"),
-		word("propagation-error-behavior", "ignore"),
+		anyOf("propagation-error-behavior", "ignore", "panic", "panic-on-replicas"),
 	)
 	_ = add("Go's TLS picks among the three ciphers of TLS 1.3 itself, uses only elliptic curves, and keeps no sessions",
 		word("tls-ciphersuites", ""), flag("tls-prefer-server-ciphers", "no"), word("tls-dh-params-file", ""),
 		count("tls-session-cache-size", "20480"), count("tls-session-cache-timeout", "300"),
 	)
 	_ = add("There are no modules, arrays or vector sets",
-		atStart(word("enable-module-command", "no")), count("array-slice-size", "4096"), count("array-sparse-kmax", "10"), count("array-sparse-kmin", "5"),
+		atStart(anyOf("enable-module-command", "no", "yes", "local")), count("array-slice-size", "4096"), count("array-sparse-kmax", "10"), count("array-sparse-kmin", "5"),
 		flag("vset-force-single-threaded-execution", "no"),
 	)
 	_ = add("There is no cluster",

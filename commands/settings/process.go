@@ -1,12 +1,16 @@
 package settings
 
 import (
+	"cmp"
 	"errors"
 	"io/fs"
 	"log/slog"
 	"log/syslog"
 	"math"
+	"os"
+	"slices"
 	"strconv"
+	"strings"
 )
 
 // Process is the settings about how the server fits into the system.
@@ -14,6 +18,8 @@ type Process struct {
 	Daemonize  bool
 	Supervised Supervisor
 	PIDFile    string
+
+	OnInterrupt, OnTerminate Stop
 
 	LogFile        string
 	LogLevel       slog.Level
@@ -33,6 +39,57 @@ const (
 	Upstart
 	AnySupervisor
 )
+
+// String returns the name by which the setting supervised knows it.
+func (s Supervisor) String() string { return [...]string{"no", "systemd", "upstart", "auto"}[s] }
+
+// Manager returns the service manager that Supervised allows and that is really there.
+func (p *Process) Manager() Supervisor {
+	asked := func(s Supervisor) bool { return p.Supervised == s || p.Supervised == AnySupervisor }
+	switch {
+	case asked(Upstart) && os.Getenv("UPSTART_JOB") != "":
+		return Upstart
+	case asked(Systemd) && os.Getenv("NOTIFY_SOCKET") != "":
+		return Systemd
+	}
+	return NoSupervisor
+}
+
+// Stop is the options of SHUTDOWN that a signal stands for.
+type Stop uint8
+
+// The options, in the order of stopWords.
+const (
+	StopSave Stop = 1 << iota
+	StopNoSave
+	StopNow
+)
+
+var stopWords = []string{"save", "nosave", "now", "force"}
+
+func (s Stop) String() string {
+	var words []string
+	for bit, word := range stopWords {
+		if s&(1<<bit) != 0 {
+			words = append(words, word)
+		}
+	}
+	return cmp.Or(strings.Join(words, " "), "default")
+}
+
+func parseStop(text string) (s Stop, _ error) {
+	for word := range strings.SplitSeq(strings.ToLower(text), " ") {
+		if bit := slices.Index(stopWords, word); bit >= 0 {
+			s |= 1 << bit
+		} else if word != "default" {
+			return 0, errors.New("argument(s) must be one of the following: default, save, nosave, now, force")
+		}
+	}
+	if s&StopSave != 0 && s&StopNoSave != 0 {
+		return 0, errors.New("shutdown options SAVE and NOSAVE can't be used simultaneously")
+	}
+	return s, nil
+}
 
 // Redis's levels that slog has no name for.
 const (
@@ -58,6 +115,17 @@ var _ = add("Process and log",
 		Doc:   "A file that holds the process id while the server runs. If it cannot be written, that is logged. Empty means none, also under `daemonize`.",
 	},
 	Setting{
+		Name: "shutdown-on-sigterm", Default: "default", list: true,
+		value: typed(func(v *Values) *Stop { return &v.Process.OnTerminate }, Stop.String, parseStop),
+		Doc: "The options of SHUTDOWN that SIGTERM stands for: `save` or `nosave` for `dbfilename`, and `now` not to wait for replicas. " +
+			"Every write is kept either way, so the server stops even if that save fails, as under `force`.",
+	},
+	Setting{
+		Name: "shutdown-on-sigint", Default: "default", list: true,
+		value: typed(func(v *Values) *Stop { return &v.Process.OnInterrupt }, Stop.String, parseStop),
+		Doc:   "The same for SIGINT.",
+	},
+	Setting{
 		Name: "logfile", Change: AtStart,
 		value: text(func(v *Values) *string { return &v.Process.LogFile }),
 		Doc:   "The file to append the log to. It can be rotated at any time, with no signal. Empty means standard error.",
@@ -71,7 +139,7 @@ var _ = add("Process and log",
 	},
 	Setting{
 		Name: "log-format", Default: "logfmt", Change: AtStart, repeatable: true,
-		value: choice(func(v *Values) *string { return &v.Process.LogFormat }, []option[string]{{"legacy", "legacy"}, {"logfmt", "logfmt"}, {"json", "json"}}),
+		value: choice(func(v *Values) *string { return &v.Process.LogFormat }, spelled("legacy", "logfmt", "json")),
 		Doc:   "`logfmt` for lines of `name=value`, or `json`. Valkey's `legacy` gives the first.",
 	},
 	Setting{

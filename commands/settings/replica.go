@@ -67,7 +67,7 @@ var _ = add("Replica",
 		Doc:   "The password to give to the primary.",
 	},
 	Setting{
-		Name:  "masteruser",
+		Name: "masteruser", Secret: true,
 		value: text(func(v *Values) *string { return &v.Replica.User }),
 		Doc:   "The user that goes with `masterauth`. It needs PSYNC and REPLCONF.",
 	},

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"net/netip"
 	"slices"
 	"strings"
 	"sync"
@@ -29,6 +30,7 @@ type Values struct {
 
 	Dir                    string
 	Bind                   []string
+	SourceAddr             netip.Addr
 	Port                   int64
 	Databases              int64
 	MaxMemory              int64 // the budget in force

@@ -3,6 +3,7 @@ package settings
 import (
 	"cmp"
 	"math"
+	"net/netip"
 	"slices"
 	"strings"
 
@@ -93,6 +94,11 @@ var general = []Setting{
 		Name: "bind", Default: "* -::*", Change: AtStart, list: true, repeatable: true,
 		value: addresses(func(v *Values) *[]string { return &v.Bind }),
 		Doc:   "The addresses to listen on. `*` is every IPv4 address and `::*` every IPv6 one. One that starts with `-` is skipped if the machine lacks it. Empty means none.",
+	},
+	{
+		Name:  "bind-source-addr",
+		value: typed(func(v *Values) *netip.Addr { return &v.SourceAddr }, formatSource, parseSource),
+		Doc:   "The address from which to make new connections, to a primary or for MIGRATE. Empty leaves it to the system.",
 	},
 	{
 		Name: "port", Default: "6379", Change: AtStart, repeatable: true,
@@ -187,6 +193,11 @@ var general = []Setting{
 		Name: "stream-idmp-maxsize", Default: "100",
 		value: integer(1, MaxIDMPSize, func(v *Values) *int64 { return &v.StreamIDMPMaxSize }),
 		Doc:   "How many such messages a new stream remembers of each producer.",
+	},
+	{
+		Name: "sanitize-dump-payload", Default: "yes",
+		value: choice(func(v *Values) *string { return &v.sanitizePayloads }, spelled("no", "yes", "clients")),
+		Doc:   "`no` and `clients` are accepted, but check no less: Cairn decodes every RESTORE payload and RDB file in full, and refuses what is malformed.",
 	},
 	{
 		Name: "enable-debug-command", Default: "no", Change: AtStart,

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"net/netip"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -83,6 +84,21 @@ func addresses(field func(*Values) *[]string) accessor {
 	})
 }
 
+func formatSource(addr netip.Addr) string {
+	if !addr.IsValid() {
+		return ""
+	}
+	return addr.String()
+}
+
+func parseSource(s string) (netip.Addr, error) {
+	addr, err := netip.ParseAddr(s)
+	if err != nil && s != "" {
+		return addr, errors.New("argument must be an IP address")
+	}
+	return addr, nil
+}
+
 func integer(least, most int64, field func(*Values) *int64) accessor {
 	return typed(field, decimal, func(s string) (int64, error) {
 		n, ok := num.ParseInt([]byte(s))
@@ -143,6 +159,14 @@ var systemMemory = sync.OnceValue(func() int64 {
 type option[T comparable] struct {
 	name  string
 	value T
+}
+
+// spelled returns options whose values are their names.
+func spelled(names ...string) (options []option[string]) {
+	for _, name := range names {
+		options = append(options, option[string]{name, name})
+	}
+	return options
 }
 
 func choice[T comparable](field func(*Values) *T, options []option[T]) accessor {

@@ -9,6 +9,7 @@ import (
 	"crypto/tls"
 	"fmt"
 	"net"
+	"net/netip"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -23,6 +24,8 @@ const bufferBytes = 64 << 10
 type Options struct {
 	// Addr is HOST:PORT, or the path of a Unix socket, which has a slash in it.
 	Addr string
+	// From, if set, is the local address of a TCP connection.
+	From netip.Addr
 	// User and Password are sent with AUTH, unless both are empty.
 	User, Password string
 	// TLS, if set, encrypts the connection. Its ServerName defaults to Addr's host.
@@ -62,6 +65,9 @@ func Dial(ctx context.Context, opts Options) (*Conn, error) {
 		network = "unix"
 	}
 	dialer := &net.Dialer{Timeout: opts.Timeout}
+	if network == "tcp" && opts.From.IsValid() {
+		dialer.LocalAddr = net.TCPAddrFromAddrPort(netip.AddrPortFrom(opts.From, 0))
+	}
 	dial := dialer.DialContext
 	if opts.TLS != nil {
 		dial = (&tls.Dialer{NetDialer: dialer, Config: opts.TLS}).DialContext

@@ -24,23 +24,9 @@ const (
 	readyMark = "\x00"
 )
 
-// supervisor returns the service manager that is really there.
-func supervisor(conf *settings.Values) settings.Supervisor {
-	asked := func(s settings.Supervisor) bool {
-		return conf.Process.Supervised == s || conf.Process.Supervised == settings.AnySupervisor
-	}
-	switch {
-	case asked(settings.Upstart) && os.Getenv("UPSTART_JOB") != "":
-		return settings.Upstart
-	case asked(settings.Systemd) && os.Getenv("NOTIFY_SOCKET") != "":
-		return settings.Systemd
-	}
-	return settings.NoSupervisor
-}
-
 // MustDetach reports whether this process has to leave the serving to a daemon.
 func MustDetach(conf *settings.Values) bool {
-	return conf.Process.Daemonize && supervisor(conf) == settings.NoSupervisor && os.Getenv(asDaemon) == ""
+	return conf.Process.Daemonize && conf.Process.Manager() == settings.NoSupervisor && os.Getenv(asDaemon) == ""
 }
 
 // Detach runs the program again in a session of its own, since Go cannot fork, and waits
@@ -86,7 +72,7 @@ func (s *Service) Ready() {
 		}
 	}
 	var err error
-	switch manager := supervisor(s.Conf); {
+	switch manager := s.Conf.Process.Manager(); {
 	case manager == settings.Systemd:
 		_, err = daemon.SdNotify(false, daemon.SdNotifyReady+"\nSTATUS=Ready to accept connections")
 	case manager == settings.Upstart:
@@ -112,7 +98,7 @@ func releaseParent() error {
 
 // Stopping says that a clean stop has begun.
 func (s *Service) Stopping() {
-	if supervisor(s.Conf) == settings.Systemd {
+	if s.Conf.Process.Manager() == settings.Systemd {
 		_, _ = daemon.SdNotify(false, daemon.SdNotifyStopping) // The exit tells it too.
 	}
 }

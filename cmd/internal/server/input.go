@@ -19,7 +19,8 @@ func (c *conn) rest() {
 // fill gives the parser more input, or none if it is woken first. It returns false when the input has ended.
 func (c *conn) fill() bool {
 	if c.staged.len() == 0 {
-		if need := c.parser.Need(); need != c.claim.bytes && !c.claimMemory(need) {
+		// Others wait for the memory of a command that was staged, so the next may not inherit it.
+		if need := c.parser.Need(); (need != c.claim.bytes || c.claim.pool == &c.ledger.loading) && !c.claimMemory(need) {
 			return c.stage()
 		}
 	}

@@ -10,6 +10,8 @@ import (
 	"log/slog"
 	"math"
 	"net"
+	"os"
+	"strings"
 	"sync"
 	"time"
 
@@ -122,7 +124,7 @@ func Run(ctx context.Context, config Config) error {
 	addrs := s.listen(config)
 	s.running.Go(engine.Sample)
 	endpoints.Watch(engine)
-	defer context.AfterFunc(ctx, engine.Shutdown)()
+	defer context.AfterFunc(ctx, func() { engine.ShutdownAs(stopFor(ctx, config.Settings.Values())) })()
 	loaded, importErr := runImport()
 	if loaded {
 		engine.StartSaving()
@@ -152,6 +154,14 @@ func Run(ctx context.Context, config Config) error {
 	}
 	log.Info("stopped")
 	return errors.Join(importErr, saveErr)
+}
+
+// stopFor returns how to stop once ctx has ended. Package signal names the signal only in the text of the cause.
+func stopFor(ctx context.Context, conf *settings.Values) settings.Stop {
+	if strings.Contains(context.Cause(ctx).Error(), os.Interrupt.String()) {
+		return conf.Process.OnInterrupt
+	}
+	return conf.Process.OnTerminate
 }
 
 // StoreError is a failure to open, recover or close the store.
