@@ -83,8 +83,15 @@ var _ = onRewrite(func(srv *Server, values *settings.Values) {
 	}
 	roster := srv.access.users.Roster()
 	// A line for the default user would override requirepass, even after an edit of that.
-	if slices.Equal(roster[acl.DefaultName].Words(), aclCatalog.DefaultRules(values.RequirePass).Words()) {
+	if slices.Equal(roster[acl.DefaultName].Words(), aclCatalog.DefaultRules(values.RequirePass).Words()) &&
+		!slices.Contains(values.ACL.Included, acl.DefaultName) {
 		delete(roster, acl.DefaultName)
+	}
+	// Only a later line keeps an included file from bringing back a user who was deleted.
+	for _, name := range values.ACL.Included {
+		if roster[name] == nil {
+			roster[name], _ = acl.Parser{Catalog: aclCatalog}.Apply(nil) // No rule can be wrong.
+		}
 	}
 	for _, name := range roster.Names() {
 		values.ACL.Users = append(values.ACL.Users, conf.Directive{Name: "user", Args: append([]string{name}, roster[name].Words()...)})

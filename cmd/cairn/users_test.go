@@ -75,3 +75,17 @@ func TestToolsAreHeldToTheCertificatesUser(t *testing.T) {
 		}
 	}
 }
+
+func TestRewriteOverridesIncludedUsers(t *testing.T) {
+	dir := t.TempDir()
+	included := putFile(t, dir, "users.conf", "user default on nopass ~* &* +@all\nuser old on >hunter2 ~* +@all\n")
+	file := putFile(t, dir, "redis.conf", "dir "+dir+"\ninclude "+included+"\nmaxmemory 64mb\n")
+	locked := []string{"GET k -> NOAUTH", "AUTH old hunter2 -> WRONGPASS", "AUTH new -> OK", "CONFIG REWRITE -> OK"}
+	for _, steps := range [][]string{{"CONFIG SET requirepass new -> OK", "ACL DELUSER old -> 1", "CONFIG REWRITE -> OK"}, locked, locked} {
+		server, err := resptest.Start(os.Args[0], file)
+		noError(t, err)
+		t.Cleanup(server.Kill)
+		expectTexts(t, server.Connect(t), steps...)
+		server.Kill()
+	}
+}

@@ -22,8 +22,6 @@ func (r *Registry) Rewrite(complete func(*Values)) error {
 	if values.File == "" {
 		return ErrNoFile
 	}
-	complete(&values)
-
 	var directives []conf.Directive
 	old, err := os.ReadFile(values.File)
 	if err == nil {
@@ -34,6 +32,13 @@ func (r *Registry) Rewrite(complete func(*Values)) error {
 	if err != nil {
 		return err
 	}
+	values.ACL.Included = nil
+	for _, d := range directives {
+		if d.Included && d.Name == "user" && len(d.Args) > 0 {
+			values.ACL.Included = append(values.ACL.Included, d.Args[0])
+		}
+	}
+	complete(&values)
 	text, err := conf.Edit(values.File, old, values.changesTo(directives))
 	if err != nil {
 		return err

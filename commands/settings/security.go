@@ -11,6 +11,7 @@ import (
 type ACL struct {
 	File        string
 	Users       []conf.Directive // unchecked: only the server knows the commands that rules name
+	Included    []string         // only during a Rewrite: the users that included files define
 	AllChannels bool
 	LogMaxLen   int64
 }
