@@ -38,13 +38,14 @@ const (
 
 // diskSpace is what the store knows of its room on disk.
 type diskSpace struct {
-	shortage atomic.Uint32
-	_        [60]byte
-	policy   atomic.Pointer[DiskPolicy] // nil until the store is served
-	capacity int64
-	limit    atomic.Int64 // in force, or 0
-	free     atomic.Int64
-	reserve  atomic.Int64
+	shortage   atomic.Uint32
+	_          [60]byte
+	policy     atomic.Pointer[DiskPolicy] // nil until the store is served
+	servedFrom atomic.Int64               // the journal's offset then
+	capacity   int64
+	limit      atomic.Int64 // in force, or 0
+	free       atomic.Int64
+	reserve    atomic.Int64
 	// burst is the most that may be written between two checkpoints.
 	burst     atomic.Int64
 	slowdowns atomic.Int64
@@ -80,7 +81,9 @@ func (d *diskSpace) backlogWithin(wanted int64) int64 {
 // SetDiskPolicy must follow Recover and SetObserver. Until it is first called, the store evicts
 // nothing, keeps no ballast, and leaves dead rows to Pebble's own compactions.
 func (s *Store) SetDiskPolicy(p DiskPolicy) {
-	s.space.policy.Store(&p)
+	if s.space.policy.Swap(&p) == nil {
+		s.space.servedFrom.Store(s.Offset())
+	}
 	s.tickRecency()
 	s.space.victims.stuck.Store(false)
 	s.chooseLimit()

@@ -346,6 +346,29 @@ func TestTablesThatOverlapLikeStairsAreCompacted(t *testing.T) {
 	c.eventually("a level 0 that lets checkpoints pass", func() bool { return db.Metrics().Levels[0].Sublevels < maxSublevels })
 }
 
+func TestASlightExcessEvictsOnlyWhileTheDataGrows(t *testing.T) {
+	t.Parallel()
+	const keys = 1000
+	c := newCache(t, 32<<20, DiskPolicy{})
+	for id := range keys {
+		c.must(c.set(id, NoDeadline))
+	}
+	c.must(c.store.Close())
+	c.start()
+	d := &c.store.space
+	c.eventually("a survey", func() bool { return d.tender.last.Load() != nil && !d.ledger.stale.Load() })
+	c.store.SetDiskPolicy(DiskPolicy{MaxBytes: c.store.Stats().DiskUsedBytes * 98 / 100, Eviction: AllKeysLRU, Samples: 5})
+	if excess := d.excess(); excess <= 0 || excess > c.store.tolerance() {
+		t.Errorf("after a start the excess is %d, and %d is tolerated", excess, c.store.tolerance())
+	}
+	c.must(c.set(keys, NoDeadline))
+	c.settle()
+	c.disk.taken.Add(c.disk.free() - 1<<20)
+	if c.store.checkRoom(); c.store.tolerance() == 0 {
+		t.Error("nothing is tolerated on a full disk")
+	}
+}
+
 func TestAWriteLargerThanTheRoomIsRefused(t *testing.T) {
 	t.Parallel()
 	c := newCache(t, 8<<20, DiskPolicy{})

@@ -86,10 +86,20 @@ func (s *Store) runEviction() {
 		case <-d.victims.wanted.next():
 		case <-time.After(250 * time.Millisecond):
 		}
-		if d.excess() > 0 {
+		if d.excess() > s.tolerance() {
 			s.evictKeys(&keys, stop)
 		}
 	}
+}
+
+// tolerance is the excess that starts no eviction. The ledger's first guess may be a little high, which
+// must not cost keys while the data does not grow: from a start to the first write, and while the disk is full.
+func (s *Store) tolerance() int64 {
+	d := &s.space
+	if s.Offset() != d.servedFrom.Load() && !d.has(atReserve) {
+		return 0
+	}
+	return d.limit.Load() / 16
 }
 
 // evictKeys brings the data a little under its limit, if the policy lets it.
