@@ -88,4 +88,4 @@ lint:
 bench: build
 	tools/install-peers redis-server kvrocks bullmq
 	go build -o bin/bench ./tools/bench
-	$(WITH_PEERS) bin/bench $(ARGS)
+	$(WITH_PEERS) bin/bench --chart bin/benchmarks.svg $(ARGS)

@@ -15,7 +15,7 @@ import (
 )
 
 // generated is the suites that need no other client than the generator.
-var generated = names{"hot", "big", "memory", "scale", "soak"}
+var generated = names{"hot", "big", "memory", "scale"}
 
 // runTiny runs every workload of some suites at its smallest size. The generator
 // checks each reply, so this tests the server as well.
@@ -53,7 +53,14 @@ func buildCairn(t *testing.T) string {
 }
 
 func TestEveryWorkloadOnCairn(t *testing.T) {
-	runTiny(t, generated, "--servers", cairn, "--cairn", buildCairn(t))
+	program := buildCairn(t)
+	runTiny(t, append(names{"soak"}, generated...), "--servers", cairn, "--cairn", program)
+
+	var out strings.Builder
+	args := strings.Fields("--suites cold --servers cairn --duration 20ms --connections 4 --elements 1000 --maxmemory 64mb --cairn")
+	if err := run(t.Context(), append(args, program), &out, io.Discard); err != nil || strings.Count(out.String(), ": Zipfian 50/50 | ") != len(coldDatasets) {
+		t.Errorf("error %v, and the report:\n%s", err, &out)
+	}
 }
 
 func TestBadFlagsNameTheirCause(t *testing.T) {

@@ -77,6 +77,7 @@ type coldSample struct {
 
 func runCold(b *bench) error {
 	b.dropCache = true
+	b.duration *= 4 // A cache takes longer to settle than a hot workload.
 	b.table("Cold data", fmt.Sprintf(
 		"Thousands of commands a second; server CPU per command and peak RSS in brackets. %d items of %d bytes, budget %v, "+
 			"no page cache for the tables. %d connections, pipeline %d; median of %d rounds of %v.",
@@ -116,6 +117,7 @@ func runCold(b *bench) error {
 		atRest = append(atRest, b.diskRow(d.name[len("cold-"):], samples))
 	}
 	b.meanRow(ratios)
+	b.addBars("Cold data", ratios)
 	b.table("Cold data: disk", "Megabytes in the data folder, once the fill's compactions have ended.", b.hotColumns()...)
 	for _, row := range atRest {
 		b.row(row...)

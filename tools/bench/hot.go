@@ -68,6 +68,7 @@ func (b *bench) hotTable(g group, chosen []workload) error {
 			ratios[peer] = append(ratios[peer], ratio)
 		}
 	}
+	b.addBars(strings.Replace(groupHeadings[g], "transactions, scripts, streams, blocking and pub/sub", "scripts, queues and the like", 1), ratios)
 	if g != singleCommands && g != unpipelined {
 		b.meanRow(ratios)
 	}

@@ -69,5 +69,8 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) error {
 			return errors.Join(context.Cause(ctx), err)
 		}
 	}
+	if o.chart != "" && out.err == nil {
+		return os.WriteFile(o.chart, []byte(chart(out.bars)), 0o644)
+	}
 	return out.err
 }

@@ -26,8 +26,8 @@ type options struct {
 	budget, data                  size
 	elements, valueBytes, churn   int
 
-	cairnProgram, cairnArgs, parentDir string
-	dropCache, verbose                 bool
+	cairnProgram, cairnArgs, parentDir, chart string
+	dropCache, verbose                        bool
 
 	cold     bool // the suite's data does not fit in memory
 	blocking bool // the running workload has clients that block
@@ -53,22 +53,23 @@ func parseOptions(args []string, help io.Writer) (options, error) {
 	var o options
 	flags := flag.NewFlagSet("bench", flag.ContinueOnError)
 	flags.SetOutput(io.Discard)
-	flags.Var(&o.suites, "suites", "suites to run, `a,b` (default: those that --workloads names, or else hot,bullmq)")
+	flags.Var(&o.suites, "suites", "suites to run, `a,b` (default: those that --workloads names, or else hot,bullmq,cold)")
 	flags.Var(&o.workloads, "workloads", "workloads to run, `a,b` (default: all of the suite)")
-	flags.Var(&o.servers, "servers", "any of `cairn,redis,kvrocks` (default: all; bullmq and transfer: cairn,redis; memory: cairn,kvrocks; scale: cairn)")
+	flags.Var(&o.servers, "servers", "any of `cairn,redis,kvrocks` (default: all; bullmq and transfer: cairn,redis; cold and memory: cairn,kvrocks; scale: cairn)")
 	flags.Var(&o.steps, "steps", "what the transfer suite measures after the import, any of `export,backup,sync` (default: all)")
-	flags.IntVar(&o.rounds, "rounds", 0, "runs on each server (default 3; memory: 1; scale and transfer always have 1)")
-	flags.DurationVar(&o.duration, "duration", time.Second, "length of one run of the hot suite, or of the soak")
+	flags.IntVar(&o.rounds, "rounds", 0, "runs on each server (default 3; cold and memory: 1; scale and transfer always have 1)")
+	flags.DurationVar(&o.duration, "duration", time.Second, "length of one run of the hot suite, or of the soak; a cold run takes four times that")
 	flags.IntVar(&o.connections, "connections", 50, "client connections")
 	flags.IntVar(&o.pipeline, "pipeline", 16, "commands in flight on each connection")
-	flags.Var(&o.budget, "maxmemory", "memory budget, a `size` (default: hot and bullmq 512mb, big, memory and transfer 256mb, scale 64mb)")
-	flags.Var(&o.data, "data", "`size` of the dataset (memory, transfer) or of each collection (scale) (default: ten times the budget; transfer: 500mb)")
+	flags.Var(&o.budget, "maxmemory", "memory budget, a `size` (default: hot and bullmq 512mb, scale 64mb, otherwise 256mb)")
+	flags.Var(&o.data, "data", "`size` of the dataset (cold, memory, transfer) or of each collection (scale) (default: ten times the budget; transfer: 500mb)")
 	flags.IntVar(&o.elements, "elements", 0, "keys, elements or jobs (default: hot 100000, bullmq 20000, big 1000000, otherwise as many as fill --data)")
 	flags.IntVar(&o.valueBytes, "value-bytes", 0, "size of a value (default: hot, bullmq and transfer 100, big 32, otherwise 512)")
 	flags.IntVar(&o.churn, "churn", 10_000_000, "add-and-trim pairs on a capped collection")
 	flags.StringVar(&o.cairnProgram, "cairn", "bin/cairn", "Cairn's `program`")
 	flags.StringVar(&o.cairnArgs, "cairn-args", "", "further `arguments` for cairn serve, separated by spaces")
 	flags.StringVar(&o.parentDir, "dir", "", "`folder` on the disk to measure (default: the temporary folder)")
+	flags.StringVar(&o.chart, "chart", "", "`file` for an SVG chart of the hot and cold ratios")
 	flags.BoolVar(&o.dropCache, "drop-cache", false, "keep dropping the servers' table files from the page cache")
 	flags.BoolVar(&o.verbose, "verbose", false, "log each process and each run to stderr")
 
@@ -108,7 +109,7 @@ func (o *options) resolve() error {
 		o.steps.within("step", transferSteps),
 		o.servers.within("server", slices.Sorted(maps.Keys(titles))))
 	if len(o.suites)+len(o.workloads) == 0 {
-		wanted = names{hotSuite.name, bullMQSuite.name}
+		wanted = names{hotSuite.name, bullMQSuite.name, coldSuite.name}
 	}
 	o.suites = wanted
 

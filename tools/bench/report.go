@@ -14,8 +14,9 @@ import (
 // report writes Markdown, a row as soon as it is measured. It keeps the first
 // error of its writer.
 type report struct {
-	w   io.Writer
-	err error
+	w    io.Writer
+	err  error
+	bars []bar
 }
 
 func (r *report) printf(format string, args ...any) {
