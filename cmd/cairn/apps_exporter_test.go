@@ -21,7 +21,7 @@ func TestAppRedisExporter(t *testing.T) {
 		do(t, client, "SET", "k", "7", "EX", "1000")
 		do(t, client, "EVAL", "for i = 1, 2e6 do end", "0")
 
-		addr := freeAddr(t)
+		addr := freeAddr()
 		exporter := exec.CommandContext(t.Context(), "prometheus-redis-exporter", "-web.listen-address", addr,
 			"-redis.addr", "redis://127.0.0.1:"+strconv.Itoa(server.Port), "-redis.user", "exporter", "-redis.password", "pw",
 			"-check-keys", "queue,k*", "-export-client-list", "-include-system-metrics")

@@ -2,7 +2,6 @@ package main
 
 import (
 	"io"
-	"net"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -12,17 +11,7 @@ import (
 )
 
 // freeAddr returns an address on the loopback interface that nothing listens on.
-func freeAddr(t *testing.T) string {
-	t.Helper()
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
-	}
-	if err := listener.Close(); err != nil {
-		t.Fatal(err)
-	}
-	return listener.Addr().String()
-}
+func freeAddr() string { return "127.0.0.1:" + vacantPort() }
 
 // httpGet returns a status of 0 if there is no answer.
 func httpGet(addr, path string) (status int, body string) {
@@ -51,7 +40,7 @@ func expectLines(t *testing.T, text string, lines ...string) {
 }
 
 func TestMetricsAndProfiles(t *testing.T) {
-	metrics, profiles := freeAddr(t), freeAddr(t)
+	metrics, profiles := freeAddr(), freeAddr()
 	client := startCairn(t, t.TempDir(), "--metrics-addr", metrics, "--pprof-addr", profiles, "--requirepass", "hunter2").Connect(t)
 	do(t, client, "AUTH", "hunter2")
 	do(t, client, "SET", "k", "v", "EX", "1000")
@@ -83,7 +72,7 @@ func TestMetricsAndProfiles(t *testing.T) {
 }
 
 func TestHealthCheckFailsDuringAnImport(t *testing.T) {
-	dir, addr := t.TempDir(), freeAddr(t)
+	dir, addr := t.TempDir(), freeAddr()
 	path := filepath.Join(dir, "appendonly.aof")
 	noError(t, syscall.Mkfifo(path, 0o600))
 	pipe, err := os.OpenFile(path, os.O_RDWR, 0)

@@ -326,7 +326,7 @@ func TestReplicaStopsAtWhatItCannotApply(t *testing.T) {
 
 func TestReplicaLogsInOverTLS(t *testing.T) {
 	onEachSubject(t, func(t *testing.T, s subject) {
-		certificates, port := certtest.NewAuthority(t).ServerArgs(t), vacantPort(t)
+		certificates, port := certtest.NewAuthority(t).ServerArgs(t), vacantPort()
 		primary := s.start(t, t.TempDir(), append([]string{"--tls-port", port, "--repl-diskless-sync-delay", "0"}, certificates...)...).Connect(t)
 		says(t, primary, "ACL SETUSER follower on >secret +psync +replconf", "OK")
 		says(t, primary, "SET k v", "OK")
@@ -342,15 +342,7 @@ func TestReplicaLogsInOverTLS(t *testing.T) {
 	})
 }
 
-func vacantPort(t *testing.T) string {
-	t.Helper()
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer func() { _ = listener.Close() }()
-	return strconv.Itoa(listener.Addr().(*net.TCPAddr).Port)
-}
+func vacantPort() string { return strconv.Itoa(resptest.FreePort()) }
 
 // TestCutOverAndBack follows docs/migrating.md.
 func TestCutOverAndBack(t *testing.T) {

@@ -2,10 +2,8 @@ package main
 
 import (
 	"context"
-	"net"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -16,10 +14,7 @@ import (
 
 // startSecurely also serves TLS, on the port that it returns.
 func startSecurely(t *testing.T, s subject, ca *certtest.Identity, args ...string) (*resptest.Client, string) {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	noError(t, err)
-	port := strconv.Itoa(listener.Addr().(*net.TCPAddr).Port)
-	noError(t, listener.Close())
+	port := vacantPort()
 	return s.start(t, t.TempDir(), slices.Concat(ca.ServerArgs(t), args, []string{"--tls-port", port})...).Connect(t), port
 }
 

@@ -59,7 +59,7 @@ func TestUsersOutlastARestart(t *testing.T) {
 }
 
 func TestToolsAreHeldToTheCertificatesUser(t *testing.T) {
-	ca, addr := certtest.NewAuthority(t), freeAddr(t)
+	ca, addr := certtest.NewAuthority(t), freeAddr()
 	_, port, _ := strings.Cut(addr, ":")
 	server := startCairn(t, t.TempDir(), append(ca.ServerArgs(t), "--tls-port", port, "--tls-auth-clients-user", "CN")...)
 	expectTexts(t, server.Connect(t), "SET k v -> OK", "ACL SETUSER backup on +ship -> OK", "ACL SETUSER export on +sync -> OK",

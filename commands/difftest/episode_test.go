@@ -134,6 +134,8 @@ func fair(args []string) bool {
 	switch args[0] {
 	case "EXPIRE", "PEXPIRE", "SETEX", "PSETEX", "HEXPIRE", "HPEXPIRE":
 		return !unfairLifetime(2)
+	case "RESTORE", "RESTORE-ASKING":
+		return has(args, "ABSTTL") && !within(2, nearMs, firstFixedMs-1) || !has(args, "ABSTTL") && !unfairLifetime(2)
 	case "EXPIREAT", "HEXPIREAT":
 		return !within(2, nearSeconds, firstFixedMs/1000-1)
 	case "PEXPIREAT", "HPEXPIREAT":

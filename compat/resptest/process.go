@@ -35,14 +35,10 @@ func Start(program string, args ...string) (*Process, error) { return StartOn(0,
 
 // StartOn is Start on a given port, for a server that comes back. 0 picks a free one.
 func StartOn(port int, program string, args ...string) (*Process, error) {
-	listener, err := net.Listen("tcp", "127.0.0.1:"+strconv.Itoa(port))
-	if err != nil {
-		return nil, err
+	if port == 0 {
+		port = FreePort()
 	}
-	p := &Process{Port: listener.Addr().(*net.TCPAddr).Port, Addr: listener.Addr().String(), exited: make(chan struct{})}
-	if err := listener.Close(); err != nil {
-		return nil, err
-	}
+	p := &Process{Port: port, Addr: "127.0.0.1:" + strconv.Itoa(port), exited: make(chan struct{})}
 	p.cmd = exec.Command(program, args...)
 	p.cmd.Args = append(p.cmd.Args, "--bind", "127.0.0.1", "--port", strconv.Itoa(p.Port))
 	p.cmd.Stdout, p.cmd.Stderr = &p.output, &p.output
