@@ -64,9 +64,9 @@ run: build
 test:
 	go test ./...
 
-# The race detector needs a C compiler.
+# The race detector needs a C compiler. By default it delays the exit of every child process.
 test-race:
-	go test -race -short ./...
+	GORACE=atexit_sleep_ms=0 go test -race -short ./...
 
 # Adds the tests that need real Redis or its tools.
 test-compat:

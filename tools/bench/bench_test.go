@@ -81,7 +81,7 @@ func TestBadFlagsNameTheirCause(t *testing.T) {
 }
 
 func TestWorkloadsPickTheirSuites(t *testing.T) {
-	for args, want := range map[string]string{"": "hot,bullmq", "--workloads lrem,zrank": "big,scale", "--suites memory": "memory"} {
+	for args, want := range map[string]string{"": "hot,bullmq,cold", "--workloads lrem,zrank": "big,scale", "--suites memory": "memory"} {
 		if o, err := parseOptions(strings.Fields(args), io.Discard); err != nil || o.suites.String() != want {
 			t.Errorf("%q: got suites %v and error %v, want %s", args, o.suites, err, want)
 		}
