@@ -3,9 +3,9 @@ package kv
 import (
 	"bytes"
 	"hash/maphash"
+	"runtime"
 	"slices"
 	"sync"
-	"sync/atomic"
 
 	"github.com/cairndb/cairn/codec"
 )
@@ -125,11 +125,7 @@ func (tx *Tx) ReadAhead() {
 	s.filesMu.RLock()
 	defer s.filesMu.RUnlock()
 	a.committed = s.committed.Load()
-	// A read in flight takes some 40 KB, so a crowd of sessions leaves all of its rows to the fetchers.
-	handed := len(a.rows)
-	if s.fetchers.beside.Add(1) <= maxFetchers/4 {
-		handed--
-	}
+	handed := len(a.rows) - int(one(!crowded()))
 	a.running.Add(handed)
 	for i := range a.rows[:handed] {
 		s.fetchers.start(&a.rows[i])
@@ -137,9 +133,12 @@ func (tx *Tx) ReadAhead() {
 	if handed < len(a.rows) {
 		a.rows[handed].read()
 	}
-	s.fetchers.beside.Add(-1)
 	a.running.Wait()
 }
+
+// crowded reports whether there are so many sessions that they must leave all reads to the fetchers.
+// A read takes some 40 KB, most of it as stack that the reader then keeps.
+func crowded() bool { return runtime.NumGoroutine() > 4*maxFetchers }
 
 // readDeclared precedes the read of a key's row. If the command has other keys that are not in memory,
 // it fetches them all at once.
@@ -195,7 +194,19 @@ func (f *fetch) read() {
 // get visits the value of one of the store's rows, if it exists. The row must not be known to memory.
 func (tx *Tx) get(section, key []byte, visit func(value []byte)) (found bool) {
 	tx.spendRead(0)
-	if f := tx.fetched(section, key); f == nil {
+	f := tx.fetched(section, key)
+	if f == nil && crowded() {
+		pipeline := tx.ahead
+		tx.ahead = nil
+		defer func() {
+			tx.DropAhead()
+			tx.ahead = pipeline
+		}()
+		tx.want(section, key)
+		tx.ReadAhead()
+		f = tx.fetched(section, key)
+	}
+	if f == nil {
 		found = tx.store.lookUp(section, key, visit)
 	} else if found = f.found; found {
 		visit(f.value)
@@ -226,9 +237,8 @@ func (tx *Tx) fetched(section, key []byte) *fetch {
 
 // fetchers are goroutines that outlive a read, since growing a stack to Pebble's depth costs as much as one.
 type fetchers struct {
-	once   sync.Once
-	queue  chan *fetch
-	beside atomic.Int32 // sessions that are handing out rows, or reading one themselves
+	once  sync.Once
+	queue chan *fetch
 }
 
 func (p *fetchers) start(f *fetch) {

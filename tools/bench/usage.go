@@ -80,8 +80,10 @@ func keepTablesUncached(ctx context.Context, dir string) {
 
 // diskUsage is the space that the files under dir take. It passes over those that go as it looks.
 func diskUsage(dir string) (total size) {
+	counted := map[uint64]bool{} // A backup under way has hard links to the tables.
 	_ = filepath.WalkDir(dir, func(path string, _ fs.DirEntry, _ error) error {
-		if stat := (unix.Stat_t{}); unix.Lstat(path, &stat) == nil {
+		if stat := (unix.Stat_t{}); unix.Lstat(path, &stat) == nil && !counted[stat.Ino] {
+			counted[stat.Ino] = true
 			total += size(stat.Blocks * 512)
 		}
 		return nil
