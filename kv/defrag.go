@@ -16,8 +16,9 @@ func (s *Store) runDefrag() {
 			return
 		case <-s.budget.fragmented:
 		}
-		began := time.Now()
+		began, pacer := time.Now(), pacer{store: s}
 		for i := range s.stripes {
+			pacer.pace()
 			s.withStripe(i, s.moveEntries)
 		}
 		select {

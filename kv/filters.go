@@ -99,10 +99,11 @@ func (s *Store) loadFilters(known map[uint64]*tableFilter) error {
 	}
 	tables := slices.Concat(levels...)
 	slices.SortFunc(tables, func(a, b pebble.SSTableInfo) int { return bytes.Compare(a.Smallest.UserKey, b.Smallest.UserKey) })
-	live, size := map[uint64]bool{}, int64(0)
+	live, size, pacer := map[uint64]bool{}, int64(0), pacer{store: s}
 	for _, table := range tables {
 		number := uint64(table.FileNum)
 		if known[number] == nil {
+			pacer.pace()
 			bits, err := s.readFilter(uint64(table.BackingSSTNum))
 			if err != nil {
 				return err

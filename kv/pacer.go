@@ -5,7 +5,7 @@ import (
 	"time"
 )
 
-// pacer has a checkpoint or a compaction make way for commands. A scheduler slot that such a job holds
+// pacer has a checkpoint, a compaction or another long job make way for commands. A scheduler slot that such a job holds
 // looks at no socket for 10 ms at a time, and the other slots may be just as busy, or in a system call.
 type pacer struct {
 	store *Store
@@ -17,18 +17,18 @@ func (p *pacer) pace() {
 	const turn, longestTurn, nap = 300 * time.Microsecond, 10 * time.Millisecond, 20 * time.Microsecond
 	s := p.store
 	// The gate has a shard per slot.
-	if jobs := s.compactions.Load() + one(s.saver.busy.Load()); jobs+1 < int64(len(s.gate)) {
+	if jobs := max(s.compactions.Load()+one(s.saver.busy.Load()), 1); jobs+1 < int64(len(s.gate)) {
 		return
 	}
 	began := time.Now()
 	if began.Before(p.until) || s.space.quiet() {
 		return
 	}
-	time.Sleep(nap)   // Only a sleep makes the slot look.
-	runtime.Gosched() // It has woken ahead of the commands that were found.
+	// Only a sleep makes the slot look, and a sleeper wakes ahead of the commands that were found.
+	time.Sleep(nap)
+	runtime.Gosched()
 	// Behind a long queue of commands it takes longer turns, or it would never keep up with them.
-	now := time.Now()
-	if p.until = now.Add(turn); s.saver.busy.Load() && s.backlog() > 0 {
-		p.until = now.Add(min(turn+4*now.Sub(began), longestTurn))
-	}
+	// An idle slot may sleep for a millisecond.
+	behind := max(time.Since(began)-time.Millisecond, 0)
+	p.until = time.Now().Add(min(turn+4*behind, longestTurn))
 }

@@ -198,11 +198,11 @@ func (s *server) runColdDataset(d coldDataset) (sample coldSample, err error) {
 	return sample, nil
 }
 
-// awaitRest waits until the server has used next to no CPU for a second.
+// awaitRest waits until the server has used next to no CPU for a second, or less in a short run.
 func (s *server) awaitRest() error {
-	const idle = 50 * time.Millisecond
-	start := time.Now()
-	for before := time.Duration(0); s.ctx.Err() == nil; time.Sleep(time.Second) {
+	period := min(10*s.duration, time.Second)
+	idle, start := period/20, time.Now()
+	for before := -period; s.ctx.Err() == nil; time.Sleep(period) {
 		now, err := cpuTime(s.process.Pid())
 		if err != nil || now-before <= idle {
 			s.log.Printf("%s: at rest after %.0f s", s.name, time.Since(start).Seconds())

@@ -20,6 +20,9 @@ func (s *server) writeLatency() error {
 	write := func(c *conn, _ int) { datasets[0].write(c, c.below(s.elements)) }
 	peakFor, pacedFor := min(s.duration/2, time.Minute), min(s.duration, 2*time.Minute)
 	peak, err := p.runFor(peakFor, write)
+	if err == nil {
+		err = s.awaitRest() // What the overload has left to do is not part of the steady load.
+	}
 	if err != nil {
 		return err
 	}
@@ -30,7 +33,7 @@ func (s *server) writeLatency() error {
 	slices.Sort(waits)
 	quantile := func(q float64) string { return figure(milliseconds(waits[int(q*float64(len(waits)-1))])) }
 	s.table("Latency at half of the peak write rate", fmt.Sprintf(
-		"Random overwrites of %d keys of %d bytes, in pipelines of %d on %d connections. The peak is that of %v. Then for %v pipelines fall due at a fixed rate, "+
+		"Random overwrites of %d keys of %d bytes, in pipelines of %d on %d connections. The peak is that of %v. Once the server is at rest, for %v pipelines fall due at a fixed rate, "+
 			"whatever the server does, and each is timed from then until its last reply.",
 		s.elements, s.valueBytes, s.pipeline, s.connections, peakFor, pacedFor),
 		"Workload", "Peak, 1,000/s", "Median, ms", "p99, ms", "p99.9, ms", "Longest, ms")
