@@ -8,6 +8,7 @@ package expire
 
 import (
 	"cmp"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -17,7 +18,8 @@ import (
 
 const (
 	period       = 200 * time.Millisecond
-	maxBatchKeys = 4096
+	maxBatchKeys = 8192
+	shareKeys    = 256
 )
 
 // Sweeper expires keys in the background.
@@ -33,15 +35,13 @@ func Start(store *kv.Store) *Sweeper {
 	s.done.Go(func() {
 		ticker := time.NewTicker(period)
 		defer ticker.Stop()
-		tx := store.NewTx(nil)
-		tx.SetTouch(false)
 		for {
 			select {
 			case <-s.stop:
 				return
 			case <-ticker.C:
 				// The store logs its own failures, and offers the keys again.
-				_ = sweep(tx, s.running)
+				_ = sweep(store, s.running)
 			}
 		}
 	})
@@ -67,27 +67,44 @@ func (s *Sweeper) Stop() {
 }
 
 // Sweep expires everything that is due now.
-func Sweep(store *kv.Store) error { return sweep(store.NewTx(nil), func() bool { return true }) }
+func Sweep(store *kv.Store) error { return sweep(store, func() bool { return true }) }
 
-func sweep(tx *kv.Tx, running func() bool) error {
-	store := tx.Store()
+// sweep shares each batch among goroutines. One alone would get the turns of a single client, and
+// fall behind for good when there are thousands.
+func sweep(store *kv.Store, running func() bool) error {
 	for more := true; more && running(); {
 		due, rest, err := store.Due(maxBatchKeys)
-		for _, key := range due {
-			tx.Select(key.DB)
-			tx.Declare(key.Name)
-			err = cmp.Or(err, tx.Run(kv.Write, nil, func() error {
-				tx.Key(key.Name)
-				return nil
-			}))
+		shares := slices.Collect(slices.Chunk(due, shareKeys))
+		failures := make([]error, len(shares))
+		var sweepers sync.WaitGroup
+		for i, share := range shares {
+			sweepers.Go(func() { failures[i] = open(store.NewBackgroundTx(), share) })
 		}
-		if len(due) > 0 {
+		if sweepers.Wait(); len(due) > 0 {
 			store.Settle()
 		}
-		if err != nil {
+		if err = cmp.Or(err, cmp.Or(failures...)); err != nil {
 			return err
 		}
 		more = rest
 	}
 	return nil
+}
+
+func open(tx *kv.Tx, keys []kv.DueKey) (err error) {
+	for _, key := range keys {
+		tx.Select(key.DB)
+		tx.Expect(key.Name, nil)
+	}
+	tx.ReadAhead()
+	defer tx.DropAhead()
+	for _, key := range keys {
+		tx.Select(key.DB)
+		tx.Declare(key.Name)
+		err = cmp.Or(err, tx.Run(kv.Write, nil, func() error {
+			tx.Key(key.Name)
+			return nil
+		}))
+	}
+	return err
 }

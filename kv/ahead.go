@@ -195,7 +195,7 @@ func (f *fetch) read() {
 func (tx *Tx) get(section, key []byte, visit func(value []byte)) (found bool) {
 	tx.spendRead(0)
 	f := tx.fetched(section, key)
-	if f == nil && crowded() {
+	if f == nil && !tx.background && crowded() {
 		pipeline := tx.ahead
 		tx.ahead = nil
 		defer func() {
@@ -243,7 +243,7 @@ type fetchers struct {
 
 func (p *fetchers) start(f *fetch) {
 	p.once.Do(func() {
-		p.queue = make(chan *fetch, 4*maxFetchers)
+		p.queue = make(chan *fetch, 16*maxAhead) // With a short queue, a session would wait its turn for each row.
 		for range maxFetchers {
 			go func() {
 				for f := range p.queue {

@@ -117,7 +117,7 @@ func (tx *Tx) admit(writer bool) {
 			return
 		}
 		if backlog < stopBacklog && !starved {
-			if saving {
+			if saving && !tx.background {
 				tx.slow(backlog)
 			}
 			return

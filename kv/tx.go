@@ -37,16 +37,17 @@ const (
 
 // Tx runs one session's commands, one at a time.
 type Tx struct {
-	store    *Store
-	sink     Sink
-	gate     int // its shard of the gate
-	db       int
-	replay   bool
-	noTouch  bool
-	evicting bool
-	giveUp   <-chan struct{} // ends a worker's waits when the workers are stopped
-	observer Observer
-	wroteTo  int64 // see LastOffset
+	store      *Store
+	sink       Sink
+	gate       int // its shard of the gate
+	db         int
+	replay     bool
+	noTouch    bool
+	background bool
+	evicting   bool
+	giveUp     <-chan struct{} // ends a worker's waits when the workers are stopped
+	observer   Observer
+	wroteTo    int64 // see LastOffset
 
 	ahead *ahead
 	cold  int // see Cold
@@ -95,6 +96,14 @@ const fewKeys = 8
 // NewTx returns a session's transaction. With a nil sink, replies never stream.
 func (s *Store) NewTx(sink Sink) *Tx {
 	return &Tx{store: s, sink: sink, observer: s.observer, gate: int(s.sessions.Add(1) % uint32(len(s.gate)))}
+}
+
+// NewBackgroundTx returns a transaction for the store's own upkeep, which must keep up with any number of
+// clients. It is not slowed along with writers, and its use of a key does not count as one.
+func (s *Store) NewBackgroundTx() *Tx {
+	tx := s.NewTx(nil)
+	tx.background, tx.noTouch = true, true
+	return tx
 }
 
 // NewReplayTx returns the transaction for Recover's commands. It expires and journals nothing.

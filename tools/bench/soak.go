@@ -12,6 +12,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"sync"
 	"time"
 
@@ -93,7 +94,7 @@ func (s *server) soak() (err error) {
 	s.table("Mixed load over time", fmt.Sprintf(
 		"Budget %v; %d keys of %d bytes. %d connections, one that writes and reads values of %d KB, %d that read a hash of %d fields slowly, and a backup a third of the way in.",
 		s.budget, s.elements, s.valueBytes, len(crowd.conns), bigBytes>>10, soakSlowReaders, s.soakMembers()),
-		"Workload", "Until", "Commands, 1,000/s", "Peak RSS (÷ budget)", "Disk, MB")
+		"Workload", "Until", "Commands, 1,000/s", "Peak RSS (÷ budget)", "Disk, MB", "Keys with a deadline")
 
 	ctx, stop := context.WithCancelCause(s.ctx)
 	var beside sync.WaitGroup
@@ -128,8 +129,14 @@ func (s *server) soak() (err error) {
 		if err = errors.Join(err, usageErr, context.Cause(ctx)); err != nil {
 			return err
 		}
+		keyspace, err := s.ask("INFO keyspace")
+		if err != nil {
+			return err
+		}
+		_, expiring, _ := strings.Cut(keyspace.Text, "expires=")
+		expiring, _, _ = strings.Cut(expiring, ",")
 		s.row("mixed-load", (s.duration * time.Duration(i+1) / soakIntervals).Round(time.Second).String(), figure(done.perSecond()/1e3),
-			memoryCell(used.peakRSSBytes, s.budget), strconv.Itoa(int(diskUsage(s.dir)/megabyte)))
+			memoryCell(used.peakRSSBytes, s.budget), strconv.Itoa(int(diskUsage(s.dir)/megabyte)), expiring)
 	}
 	return <-backup
 }
