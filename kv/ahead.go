@@ -203,8 +203,10 @@ func (tx *Tx) get(section, key []byte, visit func(value []byte)) (found bool) {
 			tx.ahead = pipeline
 		}()
 		tx.want(section, key)
-		tx.ReadAhead()
-		f = tx.fetched(section, key)
+		// Under the key's lock the row stays true, whatever commits meanwhile.
+		if tx.ReadAhead(); tx.ahead.rows[0].known {
+			f = &tx.ahead.rows[0]
+		}
 	}
 	if f == nil {
 		found = tx.store.lookUp(section, key, visit)

@@ -117,7 +117,8 @@ func (s *Store) applyBudget() {
 	}
 }
 
-// applySqueeze gives the heap up to half of the block cache, and then a tenth of the budget on top.
+// applySqueeze gives the heap up to half of the block cache, and then a 25th of the budget on top.
+// No more, since the C allocator may keep what the cache gives up.
 // It needs the budget's lock.
 func (s *Store) applySqueeze() {
 	b := &s.budget
@@ -127,7 +128,7 @@ func (s *Store) applySqueeze() {
 	}
 	b.unreserve = b.cache.Reserve(int(max(b.cache.MaxSize()-b.shares.cache+fromCache, 0)))
 	if s.opts.OwnsProcess {
-		debug.SetMemoryLimit(b.shares.heap + fromCache*one(cacheOffHeap) + min(b.squeeze-fromCache, b.total.Load()/10))
+		debug.SetMemoryLimit(b.shares.heap + fromCache*one(cacheOffHeap) + min(b.squeeze-fromCache, b.total.Load()/25))
 	}
 }
 

@@ -236,7 +236,8 @@ func (n *node) forgetUnchanged(committed uint32) (freed int64) {
 	changes := n.rows
 	changes.slots = slices.Clone(n.slots)
 	changes.removeIf(func(flags slotFlags) bool { return flags == 0 })
-	if changes.len() == n.len() {
+	// Views share these rows, so unless the changes are few, a copy for each would take more than it frees.
+	if changes.len() == n.len() || n.sharedUntil == sharedWithView && 8*changes.len() > n.len() {
 		return 0
 	}
 	changes = changes.slice(0, changes.len())
