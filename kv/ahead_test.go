@@ -73,3 +73,19 @@ func TestACommandsColdKeysAreAllRight(t *testing.T) {
 		}
 	}, names...)
 }
+
+func TestACrowdsReadsGoThroughTheFetchers(t *testing.T) {
+	h := newFilledHarness(t)
+	h.chill()
+	for !crowded() {
+		go func() { <-t.Context().Done() }()
+	}
+	h.run(Read, func(tx *Tx) {
+		if got := (String{keyNamed(tx, "a")}).Bytes(); string(got) != oldData["a"] {
+			t.Errorf("got %q", got)
+		}
+	}, "a")
+	if h.store.fetchers.queue == nil {
+		t.Error("the session read on its own stack")
+	}
+}

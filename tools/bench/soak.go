@@ -14,6 +14,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/cairndb/cairn/compat/resptest"
@@ -112,7 +113,14 @@ func (s *server) soak() (err error) {
 	})
 	for range soakSlowReaders {
 		start(func() error {
-			return s.repeat(ctx, func(c *resptest.Client, _ int) error { return readSlowly(ctx, c) })
+			// The server may drop one to keep within maxmemory-clients. It then comes back.
+			for {
+				err := s.repeat(ctx, func(c *resptest.Client, _ int) error { return readSlowly(ctx, c) })
+				if ctx.Err() != nil || !errors.Is(err, io.EOF) && !errors.Is(err, io.ErrUnexpectedEOF) && !errors.Is(err, syscall.ECONNRESET) {
+					return err
+				}
+				s.log.Printf("a slow reader was dropped")
+			}
 		})
 	}
 
