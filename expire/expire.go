@@ -19,7 +19,7 @@ import (
 const (
 	period       = 200 * time.Millisecond
 	maxBatchKeys = 8192
-	shareKeys    = 256
+	shareKeys    = 32
 )
 
 // Sweeper expires keys in the background.

@@ -128,7 +128,7 @@ func (tx *Tx) ReadAhead() {
 	handed := len(a.rows) - int(one(!crowded()))
 	a.running.Add(handed)
 	for i := range a.rows[:handed] {
-		s.fetchers.start(&a.rows[i])
+		s.fetchers.start(&a.rows[i], tx.locked)
 	}
 	if handed < len(a.rows) {
 		a.rows[handed].read()
@@ -239,23 +239,42 @@ func (tx *Tx) fetched(section, key []byte) *fetch {
 
 // fetchers are goroutines that outlive a read, since growing a stack to Pebble's depth costs as much as one.
 type fetchers struct {
-	once  sync.Once
-	queue chan *fetch
+	once sync.Once
+	// With short queues, a session would wait its turn for each row. Those who hold locks go first.
+	queue, urgent chan *fetch
 }
 
-func (p *fetchers) start(f *fetch) {
+func (p *fetchers) start(f *fetch, urgent bool) {
 	p.once.Do(func() {
-		p.queue = make(chan *fetch, 16*maxAhead) // With a short queue, a session would wait its turn for each row.
+		p.queue, p.urgent = make(chan *fetch, 16*maxAhead), make(chan *fetch, 4*maxAhead)
 		for range maxFetchers {
 			go func() {
-				for f := range p.queue {
+				for f := p.next(); f != nil; f = p.next() {
 					f.read()
 					f.ahead.running.Done()
 				}
 			}()
 		}
 	})
-	p.queue <- f
+	if urgent {
+		p.urgent <- f
+	} else {
+		p.queue <- f
+	}
+}
+
+// next returns nil after stop.
+func (p *fetchers) next() (f *fetch) {
+	select {
+	case f = <-p.urgent:
+		return f
+	default:
+	}
+	select {
+	case f = <-p.urgent:
+	case f = <-p.queue:
+	}
+	return f
 }
 
 func (p *fetchers) stop() {
