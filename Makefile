@@ -79,10 +79,11 @@ test-apps:
 	tools/install-peers redis-server celery bullmq ruby-sidekiq php-redis prometheus-redis-exporter
 	$(WITH_PEERS) go test -tags apps -run '^TestApp' -count 1 -parallel 8 $(ARGS) ./cmd/cairn ./tools/bench
 
+# A cache that checkouts share would hand one of them the findings of another, with that one's paths.
 lint:
 	tools/install-peers golangci-lint
 	go vet -tags compat,apps ./...
-	$(WITH_PEERS) golangci-lint run
+	GOLANGCI_LINT_CACHE="$(CURDIR)/.peers/lint-cache" $(WITH_PEERS) golangci-lint run
 
 # Other suites and sizes: make bench ARGS='--suites big,memory'
 bench: build
