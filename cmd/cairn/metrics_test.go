@@ -63,6 +63,7 @@ func TestMetricsAndProfiles(t *testing.T) {
 		want       int
 	}{
 		{profiles, "/debug/pprof/heap", http.StatusOK}, {profiles, "/debug/pprof/cmdline", http.StatusNotFound},
+		{profiles, "/debug/pprof/mutex", http.StatusOK}, {profiles, "/debug/pprof/block", http.StatusOK},
 		{profiles, "/debug/vars", http.StatusNotFound}, {metrics, "/debug/pprof/heap", http.StatusNotFound},
 	} {
 		if status, body := httpGet(request.addr, request.path); status != request.want || strings.Contains(body, "hunter2") {

@@ -9,6 +9,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/pprof"
+	"runtime"
 	"sync"
 	"time"
 
@@ -121,5 +122,25 @@ func profilesHandler() http.Handler {
 	mux.HandleFunc("/debug/pprof/profile", pprof.Profile)
 	mux.HandleFunc("/debug/pprof/symbol", pprof.Symbol)
 	mux.HandleFunc("/debug/pprof/trace", pprof.Trace)
+	mux.Handle("/debug/pprof/mutex", sampledOnRequest("mutex", func(rate int) { runtime.SetMutexProfileFraction(rate) }))
+	mux.Handle("/debug/pprof/block", sampledOnRequest("block", runtime.SetBlockProfileRate))
 	return mux
+}
+
+// sampledOnRequest serves a profile that the runtime records only when told to. That slows every wait,
+// so it is on just while a request lasts: ?seconds=N.
+func sampledOnRequest(profile string, setRate func(int)) http.Handler {
+	var mu sync.Mutex
+	requests := 0
+	count := func(change int) {
+		mu.Lock()
+		defer mu.Unlock()
+		requests += change
+		setRate(min(requests, 1))
+	}
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		count(1)
+		defer count(-1)
+		pprof.Handler(profile).ServeHTTP(w, r)
+	})
 }
