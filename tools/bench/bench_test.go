@@ -63,10 +63,45 @@ func TestEveryWorkloadOnCairn(t *testing.T) {
 	}
 }
 
+// runTinyWidth runs every case under some conditions, and the restart and the expiry.
+func runTinyWidth(t *testing.T, steps string, args ...string) {
+	t.Helper()
+	var out strings.Builder
+	args = append(args, strings.Fields("--suites width --duration 1ms --connections 2 --elements 1000 --data 1mb --keys 1000 --verbose --steps "+steps)...)
+	if err := run(t.Context(), append(args, "--dir", t.TempDir()), &out, io.Discard); err != nil {
+		t.Fatal(err)
+	}
+	for _, name := range slices.Concat(caseNames(), strings.Split(steps, ","), names{"restart", "expiry"}) {
+		if !strings.Contains(out.String(), " "+name+" | ") {
+			t.Errorf("no row for %s in:\n%s", name, &out)
+		}
+	}
+}
+
+func TestWidthOnCairn(t *testing.T) {
+	runTinyWidth(t, "large,cold,resp3,multi,lua,tls", "--servers", cairn, "--cairn", buildCairn(t))
+}
+
+func TestCasesAreWellFormed(t *testing.T) {
+	for _, f := range families {
+		seen := map[string]bool{}
+		for _, w := range parseCases(f.cases + f.wearing) {
+			if seen[w.name] || len(w.commands) == 0 {
+				t.Errorf("%s: %q is repeated or empty", f.name, w.name)
+			}
+			seen[w.name] = true
+		}
+	}
+	if err := leftOutOfMixes.within("case", caseNames()); err != nil {
+		t.Error(err)
+	}
+}
+
 func TestBadFlagsNameTheirCause(t *testing.T) {
 	for args, cause := range map[string]string{
 		"--suites warm":                    `unknown suite "warm"`,
 		"--suites hot --workloads sunion":  `unknown workload "sunion"`,
+		"--cases zounds":                   `unknown case "zounds"`,
 		"--servers cairn,":                 `unknown server ""`,
 		"--maxmemory lots":                 "such as 64mb",
 		"--value-bytes 3":                  "--value-bytes is 3",

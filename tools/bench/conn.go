@@ -5,9 +5,12 @@ package main
 import (
 	"bufio"
 	"bytes"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
+	"math"
+	"net"
 	"strconv"
 	"strings"
 
@@ -31,15 +34,30 @@ func (s socket) Read(p []byte) (int, error) {
 	}
 }
 
-func (s socket) send(p []byte) error {
-	for len(p) > 0 {
-		n, err := unix.Write(int(s), p)
+func (s socket) Write(p []byte) (sent int, err error) {
+	for sent < len(p) {
+		n, err := unix.Write(int(s), p[sent:])
 		if err != nil && err != unix.EINTR {
-			return err
+			return sent, err
 		}
-		p = p[max(n, 0):]
+		sent += max(n, 0)
 	}
-	return nil
+	return sent, nil
+}
+
+// carrier is as much of a net.Conn as TLS needs to read and write.
+type carrier struct {
+	socket
+	unusedMethods
+}
+
+type unusedMethods struct{ net.Conn }
+
+// secure starts TLS. The handshake comes with the first command.
+func (c *conn) secure(config *tls.Config) {
+	secured := tls.Client(carrier{socket: c.socket}, config)
+	c.wire = secured
+	c.in.Reset(secured)
 }
 
 // conn builds a pipeline of commands, each with the reply that it must get:
@@ -49,8 +67,9 @@ type conn struct {
 	replyReader
 	random
 	socket socket
-	turn   int // how many commands it has built
-	id     int // its place in its pool
+	wire   io.Writer // the socket, or TLS over it
+	turn   int       // how many commands it has built
+	id     int       // its place in its pool
 	// followers are connections whose replies this one's commands bring about.
 	followers []*conn
 
@@ -71,7 +90,7 @@ func dial(port, valueBytes int) (*conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &conn{socket: socket(fd)}
+	c := &conn{socket: socket(fd), wire: socket(fd)}
 	c.replyReader = replyReader{bufio.NewReaderSize(c.socket, maxTokenBytes), valueChecker{size: valueBytes}}
 	err = errors.Join(
 		unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_NODELAY, 1),
@@ -127,7 +146,7 @@ func (c *conn) name(prefix string, id int) *conn {
 	return c.bulk(appendID(append(c.scratch, prefix...), id))
 }
 
-func (c *conn) value(id int) *conn { return c.bulk(appendValue(c.scratch, id, c.values.size)) }
+func (c *conn) value(id int) *conn { return c.bulk(appendValue(c.scratch, id, c.values.sizeOf(id))) }
 
 // expect ends the command.
 func (c *conn) expect(w want) {
@@ -147,7 +166,8 @@ func (c *conn) send() error {
 			return err
 		}
 	}
-	return c.socket.send(c.out)
+	_, err := c.wire.Write(c.out)
+	return err
 }
 
 // receive checks the replies to the pipeline, once that is sent, and then the followers'.
@@ -209,4 +229,18 @@ func describe(pipeline []byte) string {
 		args = append(args, strings.Trim(fmt.Sprintf("%.20q", arg.text), `"`))
 	}
 	return strings.Join(args, " ")
+}
+
+// callInt ends the command, sends it, and returns the integer that answers it.
+func (c *conn) callInt() (int, error) {
+	w := between(0, math.MaxInt)
+	if err := c.request(w); err != nil {
+		return 0, err
+	}
+	c.out, c.pending = c.out[:0], c.pending[:0]
+	t, err := c.token()
+	if err == nil && !c.matches(t, w) {
+		err = mismatchError{t.String(), w}
+	}
+	return t.n, err
 }

@@ -57,21 +57,32 @@ func appendValue(dst []byte, id, size int) []byte {
 	return append(dst[:start+half], dst[start:start+size-half]...)
 }
 
-// valueChecker recognizes the values of one size.
+// valueChecker recognizes the values of one size, or those of varied sizes around it.
 type valueChecker struct {
 	size    int
+	varied  bool
 	scratch []byte
+}
+
+// sizeOf is the size of a value. Of varied ones most are short, and a few are three times the mean.
+func (v *valueChecker) sizeOf(id int) int {
+	if !v.varied {
+		return v.size
+	}
+	r := random(^id)
+	u := r.below(1 << 10)
+	return idDigits + 3*(v.size-idDigits)*u*u>>20
 }
 
 // identify returns the id that b is the value of.
 func (v *valueChecker) identify(b []byte) (id int, ok bool) {
-	if len(b) != v.size {
+	if len(b) < idDigits {
 		return 0, false
 	}
 	if id, ok = parseID(b[:idDigits]); !ok {
 		return 0, false
 	}
-	v.scratch = appendValue(v.scratch[:0], id, v.size)
+	v.scratch = appendValue(v.scratch[:0], id, v.sizeOf(id))
 	return id, bytes.Equal(b, v.scratch)
 }
 

@@ -19,18 +19,21 @@ import (
 
 // options is the command line. Where a suite has its own default, zero stands for it.
 type options struct {
-	suites, workloads, servers, steps names
+	suites, workloads, servers, steps, cases names
 
-	rounds, connections, pipeline int
-	duration                      time.Duration
-	budget, data                  size
-	elements, valueBytes, churn   int
+	rounds, connections, pipeline     int
+	duration                          time.Duration
+	budget, data                      size
+	elements, valueBytes, churn, keys int
 
 	cairnProgram, cairnArgs, parentDir, chart string
 	dropCache, verbose                        bool
 
-	cold     bool // the suite's data does not fit in memory
-	blocking bool // the running workload has clients that block
+	cold       bool // the suite's data does not fit in memory
+	blocking   bool // the running workload has clients that block
+	varied     bool // values have many sizes, and valueBytes is about their mean
+	resp3, tls bool // what clients speak
+	synced     bool // appendfsync is always
 }
 
 const usageText = `Usage: bench [flags]
@@ -45,6 +48,8 @@ Examples:
   bench --suites memory --maxmemory 64mb --data 200mb
   bench --suites soak --duration 30m
   bench --workloads mixed --data 5gb
+  bench --workloads width-sets --steps small,cold --verbose
+  bench --workloads width-expiry --keys 10000000
 
 Suites and their workloads:
 `
@@ -56,22 +61,24 @@ func parseOptions(args []string, help io.Writer) (options, error) {
 	flags.Var(&o.suites, "suites", "suites to run, `a,b` (default: those that --workloads names, or else hot,bullmq,cold)")
 	flags.Var(&o.workloads, "workloads", "workloads to run, `a,b` (default: all of the suite)")
 	flags.Var(&o.servers, "servers", "any of `cairn,redis,kvrocks` (default: all; bullmq and transfer: cairn,redis; cold and memory: cairn,kvrocks; scale: cairn)")
-	flags.Var(&o.steps, "steps", "what the transfer suite measures after the import, any of `export,backup,sync` (default: all)")
-	flags.IntVar(&o.rounds, "rounds", 0, "runs on each server (default 3; cold and memory: 1; scale and transfer always have 1)")
-	flags.DurationVar(&o.duration, "duration", time.Second, "length of one run of the hot suite, or of the soak; a cold run takes four times that")
+	flags.Var(&o.steps, "steps", "what the transfer suite measures after the import, any of `export,backup,sync`; or the width suite's conditions, any of "+conditionNames.String()+" (default: all)")
+	flags.Var(&o.cases, "cases", "the width suite's cases, `a,b`, as --verbose names them (default: all)")
+	flags.IntVar(&o.rounds, "rounds", 0, "runs on each server (default 3; cold, memory and width: 1; scale and transfer always have 1)")
+	flags.DurationVar(&o.duration, "duration", time.Second, "length of one run of the hot suite, or of the soak; a cold run takes four times that, and a width case a 30th")
 	flags.IntVar(&o.connections, "connections", 50, "client connections")
 	flags.IntVar(&o.pipeline, "pipeline", 16, "commands in flight on each connection")
-	flags.Var(&o.budget, "maxmemory", "memory budget, a `size` (default: hot and bullmq 512mb, scale 64mb, otherwise 256mb)")
-	flags.Var(&o.data, "data", "`size` of the dataset (cold, memory, transfer) or of each collection (scale) (default: ten times the budget; transfer: 500mb)")
-	flags.IntVar(&o.elements, "elements", 0, "keys, elements or jobs (default: hot 100000, bullmq 20000, big 1000000, otherwise as many as fill --data)")
-	flags.IntVar(&o.valueBytes, "value-bytes", 0, "size of a value (default: hot, bullmq and transfer 100, big 32, otherwise 512)")
+	flags.Var(&o.budget, "maxmemory", "memory budget, a `size` (default: hot, bullmq and width 512mb, scale 64mb, otherwise 256mb)")
+	flags.Var(&o.data, "data", "`size` of the dataset (cold, memory, transfer, width when cold) or of each collection (scale) (default: ten times the budget; transfer: 500mb; width: 400mb)")
+	flags.IntVar(&o.elements, "elements", 0, "keys, elements or jobs (default: hot 100000, bullmq and width 20000, big 1000000, otherwise as many as fill --data)")
+	flags.IntVar(&o.valueBytes, "value-bytes", 0, "size of a value (default: hot, bullmq and transfer 100, big 32, width 40, otherwise 512)")
 	flags.IntVar(&o.churn, "churn", 10_000_000, "add-and-trim pairs on a capped collection")
+	flags.IntVar(&o.keys, "keys", 1_000_000, "keys in the width suite's restart and expiry")
 	flags.StringVar(&o.cairnProgram, "cairn", "bin/cairn", "Cairn's `program`")
 	flags.StringVar(&o.cairnArgs, "cairn-args", "", "further `arguments` for cairn serve, separated by spaces")
 	flags.StringVar(&o.parentDir, "dir", "", "`folder` on the disk to measure (default: the temporary folder)")
 	flags.StringVar(&o.chart, "chart", "", "`file` for an SVG chart of the hot and cold ratios")
 	flags.BoolVar(&o.dropCache, "drop-cache", false, "keep dropping the servers' table files from the page cache")
-	flags.BoolVar(&o.verbose, "verbose", false, "log each process and each run to stderr")
+	flags.BoolVar(&o.verbose, "verbose", false, "log each process and each run to stderr, and print every case of the width suite")
 
 	err := flags.Parse(args)
 	if errors.Is(err, flag.ErrHelp) {
@@ -106,7 +113,8 @@ func (o *options) resolve() error {
 	err := cmp.Or(
 		o.suites.within("suite", namesOf(suites, func(s suite) string { return s.name })),
 		o.workloads.within("workload", known),
-		o.steps.within("step", transferSteps),
+		o.steps.within("step", slices.Concat(transferSteps, conditionNames)),
+		o.cases.within("case", caseNames()),
 		o.servers.within("server", slices.Sorted(maps.Keys(titles))))
 	if len(o.suites)+len(o.workloads) == 0 {
 		wanted = names{hotSuite.name, bullMQSuite.name, coldSuite.name}
@@ -116,7 +124,7 @@ func (o *options) resolve() error {
 	switch {
 	case err != nil:
 		return err
-	case o.connections < 1 || o.pipeline < 1 || o.churn < 1 || o.duration <= 0 || o.rounds < 0 || o.elements < 0:
+	case o.connections < 1 || o.pipeline < 1 || o.churn < 1 || o.keys < 1 || o.duration <= 0 || o.rounds < 0 || o.elements < 0:
 		return errors.New("counts and durations must be above zero")
 	case o.valueBytes != 0 && (o.valueBytes < idDigits || o.valueBytes > maxValueBytes):
 		return fmt.Errorf("--value-bytes is %d, but must be from %d to %d", o.valueBytes, idDigits, maxValueBytes)

@@ -11,6 +11,8 @@ import (
 // TestEveryWorkloadOnRedis shows that the replies the generator wants are Redis's.
 func TestEveryWorkloadOnRedis(t *testing.T) { runTiny(t, generated, "--servers", redis) }
 
+func TestWidthOnRedis(t *testing.T) { runTinyWidth(t, "large,resp3,multi,lua,tls", "--servers", redis) }
+
 func TestReplicationSuite(t *testing.T) {
 	var out strings.Builder
 	args := strings.Fields("--suites replication --servers cairn --rounds 1 --duration 20ms --connections 4 --elements 1000 --maxmemory 64mb --cairn")

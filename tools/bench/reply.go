@@ -13,16 +13,16 @@ import (
 )
 
 const (
-	// maxTokenBytes bounds one line or bulk string of a reply.
+	// maxTokenBytes bounds one line of a reply, or a bulk string whose bytes are checked.
 	maxTokenBytes = 64 << 10
 	maxValueBytes = maxTokenBytes / 2
 )
 
-// token is one RESP2 value, or the header of an array.
+// token is one value, or the header of an array. RESP3's kinds pass for those that RESP2 has in their place.
 type token struct {
 	kind resptest.Kind
 	n    int    // an integer's value, or a length
-	text []byte // valid until the next read
+	text []byte // valid until the next read; nil if it is longer than maxTokenBytes
 }
 
 func (t token) String() string {
@@ -40,6 +40,19 @@ type replyError string
 
 func (e replyError) Error() string { return fmt.Sprintf("error reply %.200q", string(e)) }
 
+// mismatchError is for a reply that is not the one wanted.
+type mismatchError struct {
+	got  string
+	want want
+}
+
+func (e mismatchError) Error() string { return fmt.Sprintf("got %s, want %v", e.got, e.want) }
+
+// isWrongReply tells a server that answers amiss from one that does not answer.
+func isWrongReply(err error) bool {
+	return errors.Is(err, errNull) || errors.As(err, new(replyError)) || errors.As(err, new(mismatchError))
+}
+
 // errNull is for a null at any depth: the workloads read only what they wrote.
 var errNull = errors.New("got a null")
 
@@ -55,12 +68,18 @@ func (r *replyReader) token() (token, error) {
 	switch kind {
 	case resptest.Error:
 		err = replyError(text)
-	case resptest.NullBulk, resptest.NullArray:
+	case resptest.NullBulk, resptest.NullArray, resptest.Null:
 		err = errNull
 	case resptest.Int:
 		t.n, err = strconv.Atoi(string(text))
-	case resptest.Bulk:
-		if t.text, err = r.in.Peek(n + 2); err == nil {
+	case resptest.Map, resptest.Set, resptest.Push:
+		t.kind = resptest.Array
+	case resptest.Double:
+		t.kind = resptest.Bulk
+	case resptest.Bulk, resptest.Verbatim:
+		if t.kind = resptest.Bulk; n+2 > maxTokenBytes {
+			_, err = r.in.Discard(n + 2)
+		} else if t.text, err = r.in.Peek(n + 2); err == nil {
 			t.text = t.text[:n]
 			_, err = r.in.Discard(n + 2)
 		}
@@ -80,21 +99,26 @@ const (
 	formStatus    form = iota
 	formInt            // in [lo, hi]
 	formText           // a bulk string
+	formWord           // a status, or the bulk string that a script of Kvrocks makes of it
 	formNumeral        // the integer lo, in a bulk string
 	formValue          // a value whose id is lo, modulo hi
 	formArray          // of lo to hi elements
-	formAnyValues      // an array of hi values
+	formAnyValues      // an array of lo to hi values
+	formSparse         // an array that may hold nulls
+	formHeader         // the start of an array of lo, whose elements have wants of their own
 	formValues         // an array of the values with ids [lo, hi), in order
 	formDelivery       // an array of hi elements that ends in a value: the one with id lo, unless that is negative
 )
 
 var (
-	status   = want{form: formStatus}
-	anyText  = want{form: formText}
-	anyValue = valueModulo(0, 1)
-	anyArray = want{formArray, 0, math.MaxInt}
-	zeroOne  = between(0, 1)
-	positive = between(1, math.MaxInt)
+	status     = want{form: formStatus}
+	anyText    = want{form: formText}
+	anyValue   = valueModulo(0, 1)
+	anyArray   = want{formArray, 0, math.MaxInt}
+	anyMap     = want{formSparse, 0, math.MaxInt}
+	someValues = want{formAnyValues, 1, math.MaxInt}
+	zeroOne    = between(0, 1)
+	positive   = between(1, math.MaxInt)
 )
 
 func between(lo, hi int) want       { return want{formInt, lo, hi} }
@@ -103,13 +127,14 @@ func numeral(n int) want            { return want{form: formNumeral, lo: n} }
 func valueModulo(id, base int) want { return want{formValue, id, base} }
 func valueOf(id int) want           { return valueModulo(id, math.MaxInt) }
 func arrayOf(n int) want            { return want{formArray, n, n} }
-func anyValues(n int) want          { return want{form: formAnyValues, hi: n} }
+func anyValues(n int) want          { return want{formAnyValues, n, n} }
+func header(n int) want             { return want{formHeader, n, n} }
 func valuesOf(from, to int) want    { return want{formValues, from, to} }
 func delivery(n, id int) want       { return want{formDelivery, id, n} }
 
 func (w want) String() string {
 	switch w.form {
-	case formStatus:
+	case formStatus, formWord:
 		return "a status"
 	case formInt:
 		return fmt.Sprintf("an integer from %d to %d", w.lo, w.hi)
@@ -123,10 +148,10 @@ func (w want) String() string {
 		}
 		return fmt.Sprintf("an intact value whose id is %d modulo %d", w.lo, w.hi)
 	case formAnyValues:
-		return fmt.Sprintf("an array of %d values", w.hi)
+		return fmt.Sprintf("an array of %d to %d values", w.lo, w.hi)
 	case formDelivery:
 		return fmt.Sprintf("an array of %d that ends in a value", w.hi)
-	case formArray:
+	case formArray, formSparse, formHeader:
 		return fmt.Sprintf("an array of %d to %d", w.lo, w.hi)
 	}
 	return fmt.Sprintf("the values with ids %d to %d", w.lo, w.hi-1)
@@ -139,11 +164,15 @@ func (r *replyReader) check(w want) error {
 		return err
 	}
 	if !r.matches(t, w) {
-		return fmt.Errorf("got %v, want %v", t, w)
+		return mismatchError{t.String(), w}
 	}
 	switch w.form {
 	case formArray:
 		return r.skip(t.n)
+	case formSparse:
+		for n := t.n; n > 0 && err == nil; n-- {
+			_, err = resptest.Read(r.in)
+		}
 	case formDelivery:
 		last := anyValue
 		if w.lo >= 0 {
@@ -168,13 +197,15 @@ func (r *replyReader) matches(t token, w want) bool {
 	switch w.form {
 	case formStatus:
 		return t.kind == resptest.Status
+	case formWord:
+		return t.kind == resptest.Status || t.kind == resptest.Bulk
 	case formInt:
 		return t.kind == resptest.Int && w.lo <= t.n && t.n <= w.hi
-	case formArray:
+	case formArray, formSparse, formAnyValues, formHeader:
 		return t.kind == resptest.Array && w.lo <= t.n && t.n <= w.hi
 	case formDelivery:
 		return t.kind == resptest.Array && t.n == w.hi
-	case formValues, formAnyValues:
+	case formValues:
 		return t.kind == resptest.Array && t.n == w.hi-w.lo
 	}
 	if t.kind != resptest.Bulk {

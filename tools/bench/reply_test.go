@@ -33,6 +33,10 @@ func TestOnlyTheWantedReplyPasses(t *testing.T) {
 		{valueModulo(7, 10), bulkOf(37), []string{bulkOf(38)}},
 		{arrayOf(2), "*2\r\n*1\r\n:1\r\n:-2\r\n", []string{"*1\r\n:1\r\n", "*2\r\n:1\r\n*1\r\n-ERR no\r\n", "*2\r\n:1\r\n$-1\r\n"}},
 		{anyValues(1), "*1\r\n" + bulkOf(3), []string{bulkOf(3), "*1\r\n$1\r\na\r\n"}},
+		{someValues, "~2\r\n" + bulkOf(3) + bulkOf(9), []string{"*0\r\n", "*2\r\n" + bulkOf(3) + "_\r\n"}},
+		{anyText, ",1.5\r\n", []string{"_\r\n"}},
+		{anyMap, "%1\r\n+a\r\n_\r\n", []string{"+OK\r\n"}},
+		{header(2), "*2\r\n", []string{"*3\r\n"}},
 		{valuesOf(3, 5), "*2\r\n" + bulkOf(3) + bulkOf(4), []string{"*2\r\n" + bulkOf(4) + bulkOf(3), "*1\r\n" + bulkOf(3)}},
 	} {
 		r := readerOf(test.right)

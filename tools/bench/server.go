@@ -11,6 +11,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/cairndb/cairn/compat/openssl/certtest"
 	"github.com/cairndb/cairn/compat/resptest"
 )
 
@@ -28,15 +29,28 @@ type server struct {
 	name    string
 	dir     string
 	process *resptest.Process
+	secured *tlsPort // nil without TLS
 }
+
+// tlsPort is where a server speaks TLS, and as whom.
+type tlsPort struct {
+	*certtest.Identity
+	port int
+}
+
+var errNotStarted = errors.New("the server did not start")
 
 // command is how the server is started. Cairn and Redis sync their logs once a
 // second. Kvrocks's caches get the share of the budget that leaves it a similar RSS.
 func (s *server) command() (program string, args []string) {
 	inMB := func(bytes size) string { return strconv.Itoa(int(bytes / megabyte)) }
+	fsync := "everysec"
+	if s.synced {
+		fsync = "always"
+	}
 	switch s.name {
 	case redis:
-		return "redis-server", []string{"--dir", s.dir, "--save", "", "--appendonly", "yes", "--appendfsync", "everysec", "--enable-debug-command", "local"}
+		return "redis-server", []string{"--dir", s.dir, "--save", "", "--appendonly", "yes", "--appendfsync", fsync, "--enable-debug-command", "local"}
 	case kvrocks:
 		workers := "2"
 		if s.cold {
@@ -51,7 +65,7 @@ func (s *server) command() (program string, args []string) {
 		}
 	}
 	return s.cairnProgram, slices.Concat(
-		[]string{"serve", "--dir", s.dir, "--maxmemory", s.budget.String(), "--appendfsync", "everysec"},
+		[]string{"serve", "--dir", s.dir, "--maxmemory", s.budget.String(), "--appendfsync", fsync},
 		strings.Fields(s.cairnArgs))
 }
 
@@ -83,9 +97,17 @@ func (b *bench) withServer(name string, work func(*server) error) (err error) {
 
 func (s *server) start() error {
 	program, args := s.command()
+	if s.tls {
+		id, err := (*certtest.Identity)(nil).IssueInto(s.dir, s.name)
+		if err != nil {
+			return err
+		}
+		s.secured = &tlsPort{id, resptest.FreePort()}
+		args = append(args, "--tls-port", strconv.Itoa(s.secured.port), "--tls-cert-file", id.CertFile, "--tls-key-file", id.KeyFile, "--tls-auth-clients", "no")
+	}
 	process, err := resptest.Start(program, args...)
 	if err != nil {
-		return err
+		return fmt.Errorf("%w: %w", errNotStarted, err)
 	}
 	s.process = process
 	context.AfterFunc(s.ctx, process.Kill) // An interrupt breaks the connections, which ends the run.
@@ -103,11 +125,21 @@ func (s *server) restart() error {
 
 // dial returns a connection that the server has accepted.
 func (s *server) dial() (*conn, error) {
-	c, err := dial(s.process.Port, s.valueBytes)
+	port := s.process.Port
+	if s.tls {
+		port = s.secured.port
+	}
+	c, err := dial(port, s.valueBytes)
 	if err != nil {
 		return nil, err
 	}
-	if err := c.word("PING").call(status); err != nil {
+	if c.values.varied = s.varied; s.tls {
+		c.secure(s.secured.Client(nil))
+	}
+	if s.resp3 {
+		err = c.words("HELLO 3").call(anyMap)
+	}
+	if err = errors.Join(err, c.word("PING").call(status)); err != nil {
 		c.close()
 		return nil, err
 	}

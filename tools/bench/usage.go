@@ -35,11 +35,14 @@ func cpuTime(pid int) (time.Duration, error) {
 	if err != nil {
 		return 0, err
 	}
-	// The fields after the program's name: user and system time, its own and its children's.
+	// Of the fields after the program's name, these are its children's user and system time.
 	fields := strings.Fields(string(stat[strings.LastIndexByte(string(stat), ')')+1:]))
-	var user, system, childUser, childSystem time.Duration
-	_, err = fmt.Sscan(strings.Join(fields[11:15], " "), &user, &system, &childUser, &childSystem)
-	return (user + system + childUser + childSystem) * tick, err
+	var user, system time.Duration
+	_, err = fmt.Sscan(strings.Join(fields[13:15], " "), &user, &system)
+	var own unix.Timespec
+	clock := ^int32(pid)<<3 | 2 // as clock_getcpuclockid makes it
+	err = errors.Join(err, unix.ClockGettime(clock, &own))
+	return time.Duration(own.Nano()) + (user+system)*tick, err
 }
 
 func peakRSS(pid int) (size, error) {

@@ -1,4 +1,4 @@
-// Package certtest makes certificates for tests.
+// Package certtest makes certificates for tests and benchmarks.
 package certtest
 
 import (
@@ -9,6 +9,7 @@ import (
 	"crypto/x509"
 	"crypto/x509/pkix"
 	"encoding/pem"
+	"errors"
 	"net"
 	"os"
 	"path/filepath"
@@ -28,14 +29,19 @@ func NewAuthority(t testing.TB) *Identity { return (*Identity)(nil).Issue(t, "au
 // Issue returns a new certificate with this common name, for servers and clients alike.
 func (ca *Identity) Issue(t testing.TB, name string) *Identity {
 	t.Helper()
-	check := func(err error) {
-		t.Helper()
-		if err != nil {
-			t.Fatal(err)
-		}
+	id, err := ca.IssueInto(t.TempDir(), name)
+	if err != nil {
+		t.Fatal(err)
 	}
+	return id
+}
+
+// IssueInto is Issue with its files in dir. With a nil ca, the certificate signs itself.
+func (ca *Identity) IssueInto(dir, name string) (*Identity, error) {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	check(err)
+	if err != nil {
+		return nil, err
+	}
 	template := &x509.Certificate{
 		Subject: pkix.Name{CommonName: name}, IPAddresses: []net.IP{{127, 0, 0, 1}},
 		NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(24 * time.Hour), IsCA: ca == nil, BasicConstraintsValid: true,
@@ -44,18 +50,17 @@ func (ca *Identity) Issue(t testing.TB, name string) *Identity {
 	if ca != nil {
 		signer = ca.Certificate
 	}
-	certDER, err := x509.CreateCertificate(rand.Reader, template, signer.Leaf, key.Public(), signer.PrivateKey)
-	check(err)
-	keyDER, err := x509.MarshalPKCS8PrivateKey(key)
-	check(err)
+	certDER, certErr := x509.CreateCertificate(rand.Reader, template, signer.Leaf, key.Public(), signer.PrivateKey)
+	keyDER, keyErr := x509.MarshalPKCS8PrivateKey(key)
 
-	dir := t.TempDir()
 	id := &Identity{CertFile: filepath.Join(dir, "cert.pem"), KeyFile: filepath.Join(dir, "key.pem")}
-	check(os.WriteFile(id.CertFile, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certDER}), 0o600))
-	check(os.WriteFile(id.KeyFile, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: keyDER}), 0o600))
-	id.Certificate, err = tls.LoadX509KeyPair(id.CertFile, id.KeyFile)
-	check(err)
-	return id
+	err = errors.Join(certErr, keyErr,
+		os.WriteFile(id.CertFile, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certDER}), 0o600),
+		os.WriteFile(id.KeyFile, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: keyDER}), 0o600))
+	if err == nil {
+		id.Certificate, err = tls.LoadX509KeyPair(id.CertFile, id.KeyFile)
+	}
+	return id, err
 }
 
 // Client returns the configuration of a client that trusts the authority, and presents own unless that is nil.

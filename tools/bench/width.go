@@ -1,0 +1,249 @@
+//go:build linux
+
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"slices"
+	"time"
+)
+
+var widthSuite = suite{
+	name:      "width",
+	defaults:  options{servers: names{cairn, redis, kvrocks}, rounds: 1, budget: 512 * megabyte, data: 400 * megabyte, valueBytes: 40, elements: 20_000},
+	workloads: append(namesOf(families, family.workload), restartName, expiryName),
+	run:       runWidth,
+}
+
+func (f family) workload() string { return "width-" + f.name }
+
+// condition is a way of running every family. It has servers of its own.
+type condition struct {
+	name string
+	// A family has a tenth of --elements as keys of ten elements each, unless it has fewer and larger ones.
+	keyShare, valueScale int // divides the number of keys; multiplies --value-bytes
+	growth               int // multiplies the elements of a key, on top of keyShare
+	// mix times a family's cases together, over that many connections and with that depth. 0 is the flag's.
+	mix                bool
+	connections, depth int
+
+	cold, resp3, multi, lua, tls, synced bool
+}
+
+const (
+	largeName   = "large"
+	tenfoldName = "tenfold"
+)
+
+var conditions = []condition{
+	{name: "small"},
+	{name: "large-values", valueScale: 100},
+	{name: largeName, keyShare: 200},
+	{name: tenfoldName, keyShare: 200, growth: 10},
+	{name: "cold", cold: true, valueScale: 5},
+	{name: "cold-large", cold: true, valueScale: 5, keyShare: 100},
+	{name: "resp3", resp3: true},
+	{name: "multi", multi: true},
+	{name: "lua", lua: true},
+	{name: "tls", mix: true, tls: true},
+	{name: "1-connection", mix: true, connections: 1, depth: 1},
+	{name: "2000-connections", mix: true, connections: 2000, depth: 1},
+	{name: "fsync-always", mix: true, depth: 1, synced: true},
+}
+
+var conditionNames = namesOf(conditions, func(c condition) string { return c.name })
+
+// The shares of --duration for which a case and a mix are timed.
+const caseShare, mixShare = 30, 6
+
+// coldShare is the part of the budget that the cold conditions have.
+const coldShare = 8
+
+func runWidth(b *bench) error {
+	chosen := slices.DeleteFunc(slices.Clone(families), func(f family) bool { return !b.chosen(f.workload()) })
+	var results widthResults
+	for i, c := range conditions {
+		if len(chosen) == 0 || len(b.steps) > 0 && !slices.Contains(b.steps, c.name) {
+			continue
+		}
+		for round := range b.rounds {
+			for _, name := range b.servers.rotated(i + round) {
+				if c.cold && name == redis || c.synced && name == kvrocks {
+					continue
+				}
+				if err := b.runCondition(c, name, chosen, &results); err != nil {
+					return fmt.Errorf("%s: %w", c.name, err)
+				}
+			}
+		}
+	}
+	b.widthTables(results)
+	return errors.Join(b.restartTable(), b.expiryTable())
+}
+
+func (b *bench) runCondition(c condition, server string, chosen []family, results *widthResults) error {
+	scaled := *b
+	scaled.valueBytes = min(b.valueBytes*max(c.valueScale, 1), maxValueBytes/3)
+	scaled.varied, scaled.tls, scaled.synced, scaled.resp3 = true, c.tls, c.synced, c.resp3
+	if c.cold {
+		scaled.cold, scaled.dropCache, scaled.budget = true, true, max(b.budget/coldShare, 64*megabyte)
+	}
+	err := scaled.withServer(server, c.runner(chosen, results))
+	if c.tls && server == kvrocks && errors.Is(err, errNotStarted) {
+		b.log.Printf("kvrocks is taken to lack TLS: %v", err)
+		return nil
+	}
+	return err
+}
+
+func (c condition) runner(chosen []family, results *widthResults) func(*server) error {
+	return func(s *server) error {
+		if c.multi || c.lua {
+			chosen = slices.DeleteFunc(slices.Clone(chosen), func(f family) bool { return f.bare })
+		}
+		start := time.Now()
+		datasets, err := s.fillFamilies(c, chosen)
+		s.log.Printf("%s, %s: filled in %.1f s", c.name, s.name, time.Since(start).Seconds())
+		if err != nil {
+			return err
+		}
+		t := &caseTimer{server: s, condition: c}
+		defer t.close()
+		for i, f := range chosen {
+			if err := t.timeFamily(f, datasets[i], results); err != nil {
+				return fmt.Errorf("%s: %w", f.name, err)
+			}
+		}
+		return nil
+	}
+}
+
+func (s *server) newDataset(c condition, f family) *familyData {
+	elements := s.elements / max(c.valueScale/10, 1)
+	if c.cold {
+		elements = int(s.data) / len(families) / s.valueBytes
+	}
+	each := min(10*max(c.keyShare, 1), elements/2)
+	d := &familyData{prefix: f.name + ":", keys: elements / each, elements: each * max(c.growth, 1), uniform: c.cold}
+	if f.flat {
+		d.keys, d.elements = d.keys*d.elements, 1
+	}
+	d.keys = max(d.keys&^1, 2)
+	d.skew = newZipf(d.keys)
+	return d
+}
+
+func (s *server) fillFamilies(c condition, chosen []family) (datasets []*familyData, err error) {
+	p, err := s.pool(4, 64)
+	if err != nil {
+		return nil, err
+	}
+	defer p.close()
+	for _, f := range chosen {
+		d := s.newDataset(c, f)
+		if _, err := p.run(d.keys, d.filler(f)); err != nil {
+			return nil, fmt.Errorf("filling %s: %w", f.name, err)
+		}
+		datasets = append(datasets, d)
+	}
+	if c.cold {
+		if err := s.restart(); err != nil {
+			return nil, err
+		}
+	}
+	brief, hurried := *s.bench, *s
+	brief.duration, hurried.bench = s.duration/50, &brief
+	return datasets, errors.Join(s.loadScripts(), hurried.awaitRest())
+}
+
+func (s *server) loadScripts() error {
+	c, err := s.dial()
+	if err != nil {
+		return err
+	}
+	defer c.close()
+	for _, script := range widthScripts {
+		c.words("SCRIPT LOAD").word(script).expect(anyText)
+	}
+	if err := c.words("FUNCTION LOAD").word(widthLibrary).call(anyText); s.name != kvrocks {
+		return err
+	}
+	return nil // Kvrocks answers with a status. If it failed, so will the cases that need it.
+}
+
+// caseTimer times cases on one server.
+type caseTimer struct {
+	*server
+	condition condition
+	clients   *pool // nil until needed
+}
+
+func (t *caseTimer) close() {
+	if t.clients != nil {
+		t.clients.close()
+		t.clients = nil
+	}
+}
+
+func (t *caseTimer) timeFamily(f family, d *familyData, results *widthResults) error {
+	c := t.condition
+	cases := parseCases(f.cases)
+	if !c.mix {
+		cases = append(cases, parseCases(f.wearing)...)
+	}
+	cases = slices.DeleteFunc(cases, func(w widthCase) bool { return len(t.cases) > 0 && !slices.Contains(t.cases, w.name) })
+	if c.mix {
+		// Every server gets the same mix.
+		cases = slices.DeleteFunc(cases, func(w widthCase) bool { return slices.Contains(leftOutOfMixes, w.name) })
+		if len(cases) == 0 {
+			return nil
+		}
+		return t.time(d, widthCell{c.name, f.name, "mix"}, cases, t.duration/mixShare, results)
+	}
+	for _, w := range cases {
+		if c.lua {
+			w = w.inScript()
+		}
+		if err := t.time(d, widthCell{c.name, f.name, w.name}, []widthCase{w}, t.duration/caseShare, results); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// time runs the cases in turn, ever more often, until that takes about as long as limit. So a slow
+// command is never sent by the hundred, and the earlier runs warm the server for the last.
+func (t *caseTimer) time(d *familyData, cell widthCell, cases []widthCase, limit time.Duration, results *widthResults) (err error) {
+	if t.clients == nil {
+		if t.clients, err = t.pool(cmp.Or(t.condition.connections, t.connections), cmp.Or(t.condition.depth, t.pipeline)); err != nil {
+			return err
+		}
+	}
+	d.random = random(crc32.ChecksumIEEE([]byte(cell.name))) // No case follows the keys of another.
+	next := func(c *conn, i int) {
+		if d.pick(); t.condition.multi {
+			d.sendInMulti(c, cases[i%len(cases)].commands)
+		} else {
+			d.send(c, cases[i%len(cases)].commands)
+		}
+	}
+	for runs := len(cases); ; {
+		sample, err := t.measure(func() (outcome, error) { return t.clients.run(runs, next) })
+		if t.name == kvrocks && isWrongReply(err) {
+			t.log.Printf("%v: left out for kvrocks: %v", cell, err)
+			t.close()
+			return nil
+		} else if err != nil {
+			return fmt.Errorf("%s: %w", cell.name, err)
+		}
+		enough := int(sample.perSecond * limit.Seconds())
+		if runs >= enough*2/3 {
+			results.add(cell, t.name, sample)
+			return nil
+		}
+		runs = min(enough, 16*runs)
+	}
+}
