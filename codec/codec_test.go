@@ -93,6 +93,21 @@ func TestManifestRoundTrip(t *testing.T) {
 	}
 }
 
+var slottedManifest = &Manifest{
+	Databases: []Keyspace{{ID: 1, Keys: 303}, {ID: 2}}, Order: BySlot, Slots: [][]SlotCount{{{0, 1}, {1, 300}, {16383, 2}}, nil},
+}
+
+func TestSlottedManifestRoundTrip(t *testing.T) {
+	data := AppendManifest(nil, slottedManifest)
+	if got, err := DecodeManifest(data); err != nil || !reflect.DeepEqual(got, slottedManifest) {
+		t.Errorf("got %+v, %v", got, err)
+	}
+	data[len(data)-4]++ // The last slot's gap.
+	if _, err := DecodeManifest(data); err == nil {
+		t.Error("slot 16384 passes")
+	}
+}
+
 func roundTrip[T comparable](t *testing.T, data []byte, decode func([]byte) (T, error), encode func([]byte, T) []byte) {
 	if value, err := decode(data); err == nil {
 		if again, err := decode(encode(nil, value)); err != nil || again != value {
@@ -104,6 +119,7 @@ func roundTrip[T comparable](t *testing.T, data []byte, decode func([]byte) (T, 
 // FuzzDecoders checks that no bytes panic a decoder, and that what one accepts encodes to an equal value.
 func FuzzDecoders(f *testing.F) {
 	f.Add(AppendManifest(nil, sampleManifest))
+	f.Add(AppendManifest(nil, slottedManifest))
 	f.Add(AppendLink(AppendNodeHeader(nil, 1, 2), []byte("k"), Link{1, 2, 3}))
 	f.Add(AppendKeyValue(nil, 1, 9, []byte("v")))
 	f.Add(AppendStreamHeader(nil, &StreamHeader{LastID: StreamID{1, 2}, Added: 3, Duplicates: 4}))

@@ -9,6 +9,7 @@
 //
 //	00000000 | 02                            the manifest
 //	space:4  | 02 | name                     a key: form, [deadline:8], payload
+//	space:4  | 02 | slot:2 | name            the same in cluster mode: see KeyOrder
 //	space:4  | 04 | due:8 | name             the expiry index; no value
 //	space:4  | 06 | object:8 | 4t   | key    an element of the object's tree t (0 or 1)
 //	space:4  | 06 | object:8 | 4t+2 | id:8   an index node or a page of that tree
@@ -82,8 +83,8 @@ package codec
 
 import "errors"
 
-// FormatVersion names the layout described above.
-const FormatVersion = 1
+// FormatVersion is the newest that this release reads. A store is marked with its KeyOrder's Format.
+const FormatVersion = 2
 
 // ErrMalformed reports stored bytes that do not decode.
 var ErrMalformed = errors.New("malformed stored data")

@@ -3,6 +3,8 @@ package codec
 import (
 	"encoding/binary"
 	"math"
+
+	"github.com/cairndb/cairn/compat/slot"
 )
 
 // Manifest is the state, other than rows, that a checkpoint commits.
@@ -20,6 +22,15 @@ type Manifest struct {
 	Trims []Trim
 	// Functions are the function libraries, in the command engine's own encoding.
 	Functions []byte
+	Order     KeyOrder
+	// Slots has, under BySlot, a list for each database of the slots that hold keys, in order.
+	Slots [][]SlotCount
+}
+
+// SlotCount is the number of keys in a slot.
+type SlotCount struct {
+	Slot slot.Slot
+	Keys int64
 }
 
 // Keyspace is the rows that a database number stands for.
@@ -76,6 +87,18 @@ func AppendManifest(dst []byte, m *Manifest) []byte {
 	for _, k := range m.Databases {
 		put(uint64(max(k.DeadlineSeconds+1, 0)))
 	}
+	if m.Order == ByName {
+		return dst
+	}
+	put(uint64(m.Order))
+	for _, counts := range m.Slots {
+		put(uint64(len(counts)))
+		next := slot.Slot(0)
+		for _, c := range counts {
+			put(uint64(c.Slot-next), uint64(c.Keys))
+			next = c.Slot + 1
+		}
+	}
 	return dst
 }
 
@@ -111,5 +134,22 @@ func DecodeManifest(data []byte) (*Manifest, error) {
 	}
 	optional(func(k *Keyspace) *int64 { return &k.Subexpiring })
 	optional(func(k *Keyspace) *int64 { return &k.DeadlineSeconds })
+	if len(d.rest) > 0 {
+		m.Order, m.Slots = BySlot, make([][]SlotCount, len(m.Databases))
+		if d.uvarint() != uint64(BySlot) {
+			return nil, ErrMalformed
+		}
+	}
+	for db := range m.Slots {
+		next := uint64(0)
+		for range d.count() {
+			gap := d.uvarint()
+			if gap >= slot.Count-next {
+				return nil, ErrMalformed
+			}
+			m.Slots[db] = append(m.Slots[db], SlotCount{slot.Slot(next + gap), d.int64()})
+			next += gap + 1
+		}
+	}
 	return m, d.finish()
 }

@@ -13,7 +13,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/cairndb/cairn/codec"
 	"github.com/cairndb/cairn/commands/feed"
 	"github.com/cairndb/cairn/commands/settings"
 	"github.com/cairndb/cairn/compat/num"
@@ -117,7 +116,7 @@ func replconf(s *Session, args Args, out *Reply) (err error) {
 			r.request.TakesEOF = r.request.TakesEOF || args.Is(i+1, "eof")
 			r.request.TakesNewID = r.request.TakesNewID || args.Is(i+1, "psync2")
 			if format, ok := strings.CutPrefix(value, tablesCapability); ok {
-				r.request.Cairn, r.request.TakesTables = true, r.request.TakesTables || format == strconv.Itoa(codec.FormatVersion)
+				r.request.Cairn, r.request.TakesTables = true, r.request.TakesTables || format == strconv.Itoa(s.server.store.Format())
 			}
 		case args.Is(i, "version"): // Valkey says so, and Cairn for the sake of a Valkey primary.
 			major, _, _ := strings.Cut(value, ".")

@@ -10,7 +10,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/cairndb/cairn/codec"
 	"github.com/cairndb/cairn/commands/replica"
 	"github.com/cairndb/cairn/commands/settings"
 	"github.com/cairndb/cairn/compat/remote"
@@ -153,7 +152,7 @@ func (l *primaryLink) options() (opts replica.Options, err error) {
 	opts = replica.Options{
 		Options: remote.Options{Addr: l.addr.String(), From: conf.SourceAddr, User: conf.Replica.User, Password: conf.Replica.Password, Timeout: replTimeout(conf)},
 		IP:      conf.Replica.AnnounceIP, Port: conf.Port,
-		Capability: tablesCapability + strconv.Itoa(codec.FormatVersion),
+		Capability: tablesCapability + strconv.Itoa(store.Format()),
 		Dir:        conf.Dir, Room: store.Room,
 	}
 	if conf.Replica.TLS {

@@ -66,7 +66,7 @@ func (srv *Server) fillStage(ctx context.Context, stage *kv.Stage, payload *repl
 			return fmt.Errorf("the tables end at offset %d, but the stream starts at %d", cut.Offset, origin.Offset)
 		}
 	}
-	staged, err := stage.Open(kv.Options{Databases: srv.store.Databases(), MemoryBytes: stagedStoreBytes, Logger: srv.Log})
+	staged, err := stage.Open(kv.Options{Databases: srv.store.Databases(), Slotted: srv.store.Slotted(), MemoryBytes: stagedStoreBytes, Logger: srv.Log})
 	if err != nil {
 		return err
 	}

@@ -109,6 +109,9 @@ func (tx *Tx) Adopt(st *Stage, swapped func() error) error {
 	if !st.sealed {
 		return errUnsealed
 	}
+	if st.slotted != s.Slotted() {
+		return fmt.Errorf("the new dataset is stored for %s mode", ModeName(st.slotted))
+	}
 	s.leases.recall()
 	defer s.leases.reopen()
 	defer s.dueCursor.restart()

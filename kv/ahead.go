@@ -69,7 +69,7 @@ func (tx *Tx) Expect(name, member []byte) (more bool) {
 	defer st.mu.Unlock()
 	switch c := st.find(hash, space.id, name); {
 	case c == nil && space.partial.Load():
-		tx.want(codec.KeySection(tx.section[:0], space.id), name)
+		tx.want(tx.keyRow(space.id, name))
 	case c != nil && member != nil && c.e.is(codec.Large) && c.e.kind() >= KindSet && c.e.kind() <= KindHash:
 		id := codec.DecodeHandle(c.e.payload()).Object
 		if tx.keyBuf = codec.AppendMemberKey(tx.keyBuf[:0], s.memberSeed, member); !s.knowsMember(id, tx.keyBuf) {
@@ -151,7 +151,7 @@ func (tx *Tx) readDeclared() {
 	for _, r := range tx.refs {
 		space := tx.store.keyspaces()[max(r.db, 0)]
 		if r.e == nil && r.stripe.find(r.hash, space.id, r.name) == nil && len(r.name) <= codec.MaxKey {
-			tx.want(codec.KeySection(tx.section[:0], space.id), r.name)
+			tx.want(tx.keyRow(space.id, r.name))
 			if tx.declaredAhead++; tx.ahead.full() {
 				break
 			}

@@ -6,7 +6,7 @@ import (
 )
 
 func TestRowsReadAheadAreUsedOnlyWhileTheyAreTrue(t *testing.T) {
-	h := newHarness(t, Options{TinyLayout: true})
+	h := newHarness(t, Options{TinyLayout: true, Slotted: true})
 	other := h.store.NewTx(nil)
 	write := func(value string) {
 		putString(t, other, "text", value)

@@ -28,6 +28,7 @@ type Builder struct {
 	tables  tableBuilder
 	pending sorter // of a stream's last group
 	counts  []codec.Keyspace
+	slots   map[int]*slotCounts // by database
 
 	// The key that is being built.
 	key      NewKey
@@ -105,6 +106,7 @@ func (s *Store) NewBuilder(ctx context.Context, memoryBytes int64) (*Builder, er
 	minor := func() sorter { return newSorter(newBufferPool(job, 1, min(memory/32, maxBuffer)), max(fanIn/8, 2)) }
 
 	b := &Builder{job: job, layout: &s.layout, rows: newSorter(pool, fanIn), pending: minor(), counts: make([]codec.Keyspace, s.Databases())}
+	b.slots = map[int]*slotCounts{}
 	b.objects = objectLane{sorter: b.rows, main: &b.rows, tables: &b.tables}
 	b.tables = tableBuilder{job: job, pool: pool, nodes: minor(), open: make(chan struct{}, buffers-1)}
 	b.pages.runCutter = b.newCutter(&b.objects.sorter, b.layout.pageRows, b.layout.pageBytes)
@@ -131,6 +133,13 @@ func (b *Builder) Close() error {
 // coverDatabases follows Store.NeedDatabases.
 func (b *Builder) coverDatabases() {
 	b.counts = append(b.counts, make([]codec.Keyspace, b.job.store.Databases()-len(b.counts))...)
+}
+
+func (b *Builder) slotsOf(db int) *slotCounts {
+	if b.slots[db] == nil {
+		b.slots[db] = &slotCounts{}
+	}
+	return b.slots[db]
 }
 
 // Begin starts a key in one of the store's databases. Only the methods for its Kind may follow.
@@ -207,7 +216,13 @@ func (b *Builder) End() (exists bool, err error) {
 		}
 	}
 	b.section, b.head = codec.KeySection(b.section[:0], b.space), codec.AppendKeyValue(b.head[:0], form, b.key.Deadline, nil)
-	return true, b.rows.addRow(b.section, b.key.Name, b.note, b.head, b.value)
+	key := b.key.Name
+	if s := b.job.store; s.order == codec.BySlot {
+		b.keyBuf = s.order.AppendRowKey(b.keyBuf[:0], key)
+		key = b.keyBuf
+		b.slotsOf(b.key.DB).add(codec.SlotOfRow(key), 1)
+	}
+	return true, b.rows.addRow(b.section, key, b.note, b.head, b.value)
 }
 
 // endObject completes a large value, and leaves its payload in b.value.
@@ -265,6 +280,7 @@ func (b *Builder) Finish(functions []byte, progress func(done, total int64)) err
 	for db, space := range s.keyspaces() {
 		if count := b.counts[db]; count.Keys > 0 {
 			space.restore(count)
+			space.slots.keys.Store(b.slotsOf(db).keys.Load())
 		}
 	}
 	s.functions.Store(&functions)

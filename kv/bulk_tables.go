@@ -72,11 +72,11 @@ func (t *tableBuilder) add(record []byte) error {
 }
 
 // addKey takes the note of its place off a key's row.
-func (t *tableBuilder) addKey(key, name, value []byte) error {
+func (t *tableBuilder) addKey(key, stored, value []byte) error {
 	place, n := binary.Uvarint(value)
 	if bytes.Equal(key, t.previous) {
 		first, _ := binary.Uvarint(t.owner)
-		return &DuplicateError{Name: bytes.Clone(clip(name)), Place: int64(max(place, first))}
+		return &DuplicateError{Name: bytes.Clone(t.job.store.order.Name(clip(stored))), Place: int64(max(place, first))}
 	}
 	t.previous, t.owner = append(t.previous[:0], key...), append(t.owner[:0], value[:n]...)
 	b, err := t.room(codec.RecordSize(len(key), len(value)-n))

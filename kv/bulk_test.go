@@ -304,7 +304,7 @@ func TestBuilderStoresWhatCommandsWould(t *testing.T) {
 	}
 	for seed := range seeds {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
-			opts := Options{TinyLayout: seed%2 == 0}
+			opts := Options{TinyLayout: seed%2 == 0, Slotted: seed%3 == 1}
 			built, written := newHarness(t, opts), newHarness(t, opts)
 			written.store.memberSeed = built.store.memberSeed
 			s := sampler{rand.New(rand.NewPCG(seed, 1)), built.nowMs.Load(), seed%4 < 2}

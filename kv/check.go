@@ -12,6 +12,7 @@ import (
 	"github.com/zeebo/xxh3"
 
 	"github.com/cairndb/cairn/codec"
+	hashslot "github.com/cairndb/cairn/compat/slot"
 )
 
 // maxProblems is how many damaged keys CheckRows names before it gives up.
@@ -26,7 +27,7 @@ func (s *Store) Check() error {
 	return s.CheckFiles(ctx, quiet)
 }
 
-// CheckRows takes a checkpoint and verifies the rows on disk, in bounded memory: the counts of keys, the
+// CheckRows takes a checkpoint and verifies the rows on disk, in bounded memory: the counts of keys and slots, the
 // expiry index, every value with its index, and that each row has exactly one owner. It counts
 // progress in keys. No command may be running.
 func (s *Store) CheckRows(ctx context.Context, progress func(done, total int64)) error {
@@ -150,12 +151,19 @@ func (c *checker) survey() (rows int64, objects tally) {
 func (c *checker) keyspace(db int, space *keyspace) {
 	var keys, expiring, subexpiring, deadlines int64
 	var due, indexed tally
-	before := len(c.problems)
-	c.disk.scan(codec.KeySection(nil, space.id), nil, nil, func(name, row []byte) bool {
-		c.own(name, row)
+	var slots slotCounts
+	order, before := c.tx.store.order, len(c.problems)
+	c.disk.scan(codec.KeySection(nil, space.id), nil, nil, func(key, row []byte) bool {
+		name := order.Name(key)
+		c.own(key, row)
 		keys, c.keys = keys+1, c.keys+1
 		c.progress(c.keys, c.totalKeys)
 		err := c.attempt(func() {
+			if order == codec.BySlot {
+				n := hashslot.Of(name)
+				c.expect(codec.SlotOfRow(key) == n, "it is not stored under its slot, %d", int64(n))
+				slots.add(n, 1)
+			}
 			e := decodeEntry(space.id, name, row)
 			subexpiring += one(e.is(codec.FieldDeadlines))
 			deadlines += deadlineSeconds(e.deadline)
@@ -183,6 +191,11 @@ func (c *checker) keyspace(db int, space *keyspace) {
 	n := int64(db)
 	c.expect(keys == space.keys.Load(), "database %d has %d keys, but counts %d", n, keys, space.keys.Load())
 	c.expect(expiring == space.expiring.Load(), "database %d has %d keys with a deadline, but counts %d", n, expiring, space.expiring.Load())
+	for i := hashslot.Slot(0); order == codec.BySlot && i < hashslot.Count; i++ {
+		if has, counts := slots.in(i), space.slots.in(i); has != counts {
+			c.expect(false, "slot %d of database %d has %d keys, but counts %d", int64(i), n, has, counts)
+		}
+	}
 	counted := space.subexpiring.Load()
 	c.expect(subexpiring == counted || counted < math.MinInt32, "database %d has %d hashes with field deadlines, but counts %d", n, subexpiring, counted)
 	summed := space.deadlines.Load()

@@ -90,11 +90,12 @@ type checkpoint struct {
 
 // saver takes the checkpoints, one at a time.
 type saver struct {
-	mu       sync.Mutex
-	unsaved  *checkpoint  // cut, but not yet committed
-	manifest []byte       // of the last cut
-	keys     atomic.Int64 // at the last cut
-	offset   atomic.Int64 // of the last that committed
+	mu            sync.Mutex
+	unsaved       *checkpoint  // cut, but not yet committed
+	manifest      []byte       // of the last cut
+	manifestBytes int          // its length, or that of the stored one
+	keys          atomic.Int64 // at the last cut
+	offset        atomic.Int64 // of the last that committed
 
 	wake      chan struct{}
 	requested atomic.Bool
@@ -213,7 +214,10 @@ func (s *Store) cut() *checkpoint {
 		return nil
 	}
 	s.listing.startEpoch()
-	s.saver.manifest = c.manifest
+	if codec.HasParts(0, s.saver.manifestBytes) {
+		c.spans = append(c.spans, partSpan(codec.ManifestSection(nil), nil))
+	}
+	s.saver.manifest, s.saver.manifestBytes = c.manifest, len(c.manifest)
 	s.epoch++
 	return c
 }
@@ -221,10 +225,12 @@ func (s *Store) cut() *checkpoint {
 // manifest needs the gate alone, and the lock on pending.
 func (s *Store) manifest() *codec.Manifest {
 	m := &codec.Manifest{History: s.history, Seed: s.memberSeed, NextSpace: s.nextSpace, NextObject: s.nextObject.Load()}
-	m.Functions = *s.functions.Load()
+	m.Functions, m.Order = *s.functions.Load(), s.order
 	m.Offset, m.Selected = s.journal.Position()
 	for _, k := range s.keyspaces() {
-		m.Databases = append(m.Databases, k.describe())
+		if m.Databases = append(m.Databases, k.describe()); s.order == codec.BySlot {
+			m.Slots = append(m.Slots, k.slots.describe())
+		}
 	}
 	m.Unpublished = slices.SortedFunc(maps.Keys(s.pending.unpublished), compareObjects)
 	for _, trim := range s.pending.trims {

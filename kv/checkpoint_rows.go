@@ -19,7 +19,7 @@ type spaceChanges struct {
 // ingest writes a checkpoint as tables, in key order, and hands them to Pebble as one atomic, durable
 // unit. It returns the first time that it adds to each keyspace's expiry index.
 func (s *Store) ingest(c *checkpoint) (firstDue map[uint32]int64, err error) {
-	spaces, spans := c.bySpace()
+	spaces, spans := c.bySpace(s.order)
 	w := newTableWriter(s, spans)
 	if w.whole = c.whole; !c.whole {
 		w.fences = s.fences()
@@ -54,7 +54,7 @@ func (s *Store) ingest(c *checkpoint) (firstDue map[uint32]int64, err error) {
 }
 
 // bySpace sorts out the changes that still matter, and lists all ranges to delete.
-func (c *checkpoint) bySpace() (map[uint32]*spaceChanges, []codec.Span) {
+func (c *checkpoint) bySpace(order codec.KeyOrder) (map[uint32]*spaceChanges, []codec.Span) {
 	spans := slices.Clone(c.spans)
 	for _, name := range c.deadObjects {
 		spans = append(spans, codec.PrefixSpan(codec.ObjectPrefix(nil, name.Space, name.Object)))
@@ -80,7 +80,7 @@ func (c *checkpoint) bySpace() (map[uint32]*spaceChanges, []codec.Span) {
 			changes := space(d.e.space)
 			changes.entries = append(changes.entries, d)
 			if d.stored && d.hadParts {
-				spans = append(spans, partSpan(codec.KeySection(nil, d.e.space), d.e.name()))
+				spans = append(spans, partSpan(codec.KeySection(nil, d.e.space), order.RowKey(d.e.name())))
 			}
 			if d.oldDue != 0 && d.oldDue != d.e.due() && codec.HasParts(8+int(d.e.nameLen), 0) {
 				spans = append(spans, partSpan(codec.ExpirySection(nil, d.e.space), codec.AppendTimed(nil, d.oldDue, d.e.name())))
@@ -102,13 +102,28 @@ func (c *checkpoint) bySpace() (map[uint32]*spaceChanges, []codec.Span) {
 
 func (w *tableWriter) keys(space uint32, entries []*dirtyEntry) {
 	var buf []byte
-	w.section(codec.KeySection(nil, space), len(entries),
-		func(i int) []byte { return entries[i].e.name() },
+	w.section(codec.KeySection(nil, space), len(entries), rowKeysOf(w.store.order, entries),
 		func(i int) ([]byte, bool) {
 			e := entries[i].e
 			buf = codec.AppendKeyValue(buf[:0], e.form(), e.deadline, e.value())
 			return buf, e.kind() != KindNone
 		})
+}
+
+// rowKeysOf returns the function that gives each entry's row key.
+func rowKeysOf(order codec.KeyOrder, entries []*dirtyEntry) func(i int) []byte {
+	if order == codec.ByName {
+		return func(i int) []byte { return entries[i].e.name() }
+	}
+	ends := make([]int, len(entries)+1)
+	for i, d := range entries {
+		ends[i+1] = ends[i] + int(order) + int(d.e.nameLen)
+	}
+	keys := make([]byte, 0, ends[len(entries)])
+	for _, d := range entries {
+		keys = order.AppendRowKey(keys, d.e.name())
+	}
+	return func(i int) []byte { return keys[ends[i]:ends[i+1]] }
 }
 
 // expiry moves the entries' rows in the expiry index, and returns the first time that it adds.

@@ -37,13 +37,22 @@ func (d disk) get(section, key []byte, visit func(value []byte)) bool {
 // scan visits the rows of a section whose stored keys start with prefix and are not below from,
 // until visit returns false. It never steps past that row.
 func (d disk) scan(section, prefix, from []byte, visit func(key, value []byte) bool) {
+	d.skipScan(section, prefix, from, func([]byte) []byte { return nil }, visit)
+}
+
+// skipScan is scan, but after each row it asks skip for a later stored key to go on from, or nil for the next row.
+func (d disk) skipScan(section, prefix, from []byte, skip func(stored []byte) []byte, visit func(key, value []byte) bool) {
 	section = section[:len(section):len(section)]
 	span := codec.PrefixSpan(append(section, prefix...))
 	iter, err := d.NewIter(&pebble.IterOptions{LowerBound: span.Start, UpperBound: span.End})
 	must(err)
 	defer closeIter(iter)
 	for ok := iter.SeekGE(append(section, from...)); ok && visit(d.row(section, iter)); {
-		ok = iter.Next()
+		if later := skip(iter.Key()[len(section):]); later != nil {
+			ok = iter.SeekGE(append(section, later...))
+		} else {
+			ok = iter.Next()
+		}
 	}
 }
 

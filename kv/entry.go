@@ -113,5 +113,5 @@ func sooner(a, b int64) int64 {
 // hasParts reports whether the key's row may continue in further rows.
 func (e *entry) hasParts() bool {
 	const maxHeader = 9
-	return codec.HasParts(int(e.nameLen), maxHeader+e.valueLen())
+	return codec.HasParts(codec.SlotSize+int(e.nameLen), maxHeader+e.valueLen())
 }

@@ -166,7 +166,11 @@ func (s *Store) openDir() error {
 	}
 	// The folder itself may be new. A parent that cannot be opened was not made here.
 	_ = journal.SyncDir(files, files.PathDir(s.dir))
-	return replaceFile(files, s.path(formatFile), fmt.Appendln(nil, codec.FormatVersion))
+	return writeFormat(files, s.dir, s.Format())
+}
+
+func writeFormat(files vfs.FS, dir string, version int) error {
+	return replaceFile(files, files.PathJoin(dir, formatFile), fmt.Appendln(nil, version))
 }
 
 // readFormat returns the format version of the store in dir, or 0 if there is none yet.

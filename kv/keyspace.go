@@ -24,6 +24,7 @@ type keyspace struct {
 	// deadlinesMu keeps it in step with expiring.
 	deadlines   atomic.Int64
 	deadlinesMu sync.Mutex
+	slots       slotCounts // in a slotted store
 }
 
 // uncounted starts a count that an older manifest lacks.
@@ -94,7 +95,9 @@ func (tx *Tx) publishCounts() {
 			c.space.subexpiring.Add(c.subexpiring)
 		}
 	}
-	tx.counts = tx.counts[:0]
+	if tx.counts = tx.counts[:0]; len(tx.slotChanges) > 0 {
+		tx.publishSlotCounts()
+	}
 }
 
 // keyspaces is indexed by database. It changes only by being replaced, with the gate held alone.
@@ -110,12 +113,17 @@ func (s *Store) newKeyspace() *keyspace {
 	return &keyspace{id: s.nextSpace - 1}
 }
 
-func (s *Store) loadKeyspaces(stored []codec.Keyspace) {
+func (s *Store) loadKeyspaces(m *codec.Manifest) {
 	var spaces []*keyspace
-	for _, k := range stored {
+	for _, k := range m.Databases {
 		space := &keyspace{id: k.ID}
 		space.restore(k)
 		spaces = append(spaces, space)
+	}
+	for db, counts := range m.Slots {
+		for _, c := range counts {
+			spaces[db].slots.add(c.Slot, c.Keys)
+		}
 	}
 	for len(spaces) < s.opts.Databases {
 		spaces = append(spaces, s.newKeyspace())

@@ -11,7 +11,7 @@ import (
 )
 
 // listing orders the names of the keys that have changed since the last committed checkpoint, so that
-// walks in name order can merge them with Pebble's. Writers do nothing for it: a walk adds what the
+// walks in row order can merge them with Pebble's. Writers do nothing for it: a walk adds what the
 // stripes' dirty lists have gained since the last one.
 type listing struct {
 	mu              sync.Mutex // after the gate, and before a stripe
@@ -24,6 +24,14 @@ type listedName struct {
 	space  uint32
 	stored []byte
 	e      *entry // only its name may be used
+}
+
+// key returns its row key.
+func (n listedName) key(order codec.KeyOrder) []byte {
+	if len(n.stored) <= codec.MaxKey {
+		return n.stored
+	}
+	return order.RowKey(n.e.name())
 }
 
 func newNameTree() *nameTree {
@@ -45,7 +53,10 @@ func (l *listing) dropFrozen() {
 }
 
 // listed is the listing at one moment.
-type listed [2]*nameTree
+type listed struct {
+	trees [2]*nameTree
+	order codec.KeyOrder
+}
 
 // catchUp lists the changed keys of the stripes from the given one on, until it has added about limit.
 // It returns the next stripe, and the listing. The caller holds the gate and no stripe.
@@ -59,7 +70,7 @@ func (s *Store) catchUp(from, limit int) (next int, now listed) {
 				*tree = newNameTree()
 			}
 			e := list.items[list.listed].e
-			(*tree).Set(listedName{space: e.space, stored: codec.StoredKey(e.name()), e: e})
+			(*tree).Set(listedName{space: e.space, stored: codec.StoredKey(s.order.RowKey(e.name())), e: e})
 			limit--
 		}
 	}
@@ -70,25 +81,13 @@ func (s *Store) catchUp(from, limit int) (next int, now listed) {
 		add(&l.frozen, &st.frozen)
 		st.mu.Unlock()
 	}
-	for i, tree := range (listed{l.current, l.frozen}) {
+	now.order = s.order
+	for i, tree := range [...]*nameTree{l.current, l.frozen} {
 		if tree != nil {
-			now[i] = tree.Copy()
+			now.trees[i] = tree.Copy()
 		}
 	}
 	return next, now
-}
-
-// nameRange is the names of a keyspace that have a prefix, from a stored key on.
-type nameRange struct {
-	space        uint32
-	prefix, from []byte
-}
-
-func newNameRange(space uint32, prefix, from []byte) nameRange {
-	if prefix = clip(prefix); bytes.Compare(from, prefix) < 0 {
-		from = prefix
-	}
-	return nameRange{space, prefix, from}
 }
 
 // listedCursor goes through the union of a listing's two trees.
@@ -100,7 +99,7 @@ type listedCursor struct {
 
 func (l listed) cursor(names nameRange) *listedCursor {
 	c := &listedCursor{names: names}
-	for i, tree := range l {
+	for i, tree := range l.trees {
 		if tree != nil {
 			c.iters[i] = tree.Iter()
 			c.valid[i] = c.iters[i].Seek(listedName{space: names.space, stored: names.from})
@@ -124,17 +123,22 @@ func (c *listedCursor) takeUpTo(bound []byte) (least listedName, ok bool) {
 	if !ok || bound != nil && bytes.Compare(least.stored, bound) > 0 {
 		return least, false
 	}
+	later := c.names.skip(least.stored)
 	for i := range c.iters {
-		if c.valid[i] && bytes.Equal(c.iters[i].Item().stored, least.stored) {
+		switch {
+		case !c.valid[i]:
+		case later != nil:
+			c.valid[i] = c.iters[i].Seek(listedName{space: c.names.space, stored: later})
+		case bytes.Equal(c.iters[i].Item().stored, least.stored):
 			c.valid[i] = c.iters[i].Next()
 		}
 	}
 	return least, true
 }
 
-// walkNames visits, in stored order, the names that are listed or on disk, until visit returns false.
+// walkNames visits, in stored order, the row keys of the names that are listed or on disk, until visit returns false.
 // The row is nil for a listed name: what the disk has for it may be out of date.
-func (l listed) walkNames(d disk, names nameRange, visit func(name, row []byte) bool) {
+func (l listed) walkNames(d disk, names nameRange, visit func(key, row []byte) bool) {
 	c, more := l.cursor(names), true
 	drain := func(bound []byte) (met bool) {
 		for more {
@@ -142,17 +146,17 @@ func (l listed) walkNames(d disk, names nameRange, visit func(name, row []byte) 
 			if !ok {
 				break
 			}
-			more, met = visit(item.e.name(), nil), bytes.Equal(item.stored, bound)
+			more, met = visit(item.key(l.order), nil), bytes.Equal(item.stored, bound)
 		}
 		return met
 	}
-	d.scan(codec.KeySection(nil, names.space), names.prefix, names.from, func(name, row []byte) bool {
-		stored := codec.StoredKey(name)
+	d.scanNames(names, func(key, row []byte) bool {
+		stored := codec.StoredKey(key)
 		if stored == nil {
 			stored = []byte{}
 		}
 		if !drain(stored) && more {
-			more = visit(name, row)
+			more = visit(key, row)
 		}
 		return more
 	})
@@ -167,29 +171,34 @@ func (tx *Tx) liveKind(form codec.Form, deadline int64) Kind {
 	return Kind(form & codec.KindMask)
 }
 
-func (tx *Tx) rowKind(row []byte) Kind {
+func rowHead(row []byte) (form codec.Form, deadline int64) {
 	form, deadline, _, err := codec.DecodeKeyValue(row)
 	must(err)
-	return tx.liveKind(form, deadline)
+	return form, deadline
 }
 
-// peekKind is the type of a key that walkNames has visited. It leaves the hot tier as it is.
-func (tx *Tx) peekKind(space uint32, name, row []byte) (kind Kind) {
-	s := tx.store
+// peek returns the form and deadline of a key that walkNames has visited. It leaves the hot tier as it is.
+func (tx *Tx) peek(space uint32, key, row []byte) (form codec.Form, deadline int64) {
+	s, name := tx.store, tx.store.order.Name(key)
 	hash := maphash.Bytes(s.nameSeed, name)
 	st := &s.stripes[s.stripeOf(hash)]
 	st.mu.Lock()
 	c := st.find(hash, space, name)
 	if c != nil {
-		kind = tx.liveKind(c.e.form(), c.e.deadline)
+		form, deadline = c.e.form(), c.e.deadline
 	}
 	st.mu.Unlock()
 	switch {
 	case c != nil:
 	case row != nil:
-		kind = tx.rowKind(row)
+		form, deadline = rowHead(row)
 	default:
-		disk{s.db}.get(codec.KeySection(nil, space), name, func(row []byte) { kind = tx.rowKind(row) })
+		disk{s.db}.get(codec.KeySection(nil, space), key, func(row []byte) { form, deadline = rowHead(row) })
 	}
-	return kind
+	return form, deadline
+}
+
+// peekKind is the type of a key that walkNames has visited, if it is live.
+func (tx *Tx) peekKind(space uint32, key, row []byte) Kind {
+	return tx.liveKind(tx.peek(space, key, row))
 }

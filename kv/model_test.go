@@ -40,7 +40,7 @@ func TestAgainstModels(t *testing.T) {
 		for _, seed := range seeds {
 			t.Run(fmt.Sprint(name, "/", seed), func(t *testing.T) {
 				rng := rand.New(rand.NewPCG(uint64(seed), 1))
-				h, m := newHarness(t, Options{TinyLayout: seed%3 != 2}), newModel()
+				h, m := newHarness(t, Options{TinyLayout: seed%3 != 2, Slotted: seed%3 == 1}), newModel()
 				if seed%2 == 1 {
 					h.opts.MemoryBytes = 1 << 20 // From the first restart on, the tier is mostly full.
 				}

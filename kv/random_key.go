@@ -35,11 +35,11 @@ func (tx *Tx) pickKey(space *keyspace, listLimit int) (name []byte, ok bool) {
 	_, now := s.catchUp(0, listLimit)
 	pick := func(prefix, from []byte, window int) bool {
 		seen := 0
-		now.walkNames(disk{s.db}, newNameRange(space.id, prefix, from), func(candidate, row []byte) bool {
+		now.walkNames(disk{s.db}, rowRange(space.id, prefix, from), func(candidate, row []byte) bool {
 			tx.spend(rowOverhead)
 			if tx.peekKind(space.id, candidate, row) != KindNone {
 				if seen++; rand.IntN(seen) == 0 {
-					name = append(name[:0], candidate...)
+					name = append(name[:0], s.order.Name(candidate)...)
 				}
 			}
 			return seen < window
@@ -49,7 +49,7 @@ func (tx *Tx) pickKey(space *keyspace, listLimit int) (name []byte, ok bool) {
 	if keys > randomWindow {
 		// A changed key stands for itself, since the disk may not know of it.
 		at := rand.Int64N(keys)
-		for _, tree := range now {
+		for _, tree := range now.trees {
 			if tree == nil {
 				continue
 			}

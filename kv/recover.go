@@ -29,15 +29,18 @@ func (s *Store) loadManifest() error {
 		} else if len(segments) > 0 {
 			return fmt.Errorf("%s has a journal, but the tables in %s are gone", s.opts.Dir, tablesDir)
 		}
-		m = &codec.Manifest{Seed: mathrand.Uint64(), NextSpace: 1}
+		m = &codec.Manifest{Seed: mathrand.Uint64(), NextSpace: 1, Order: orderOf(s.opts.Slotted)}
 		_, _ = rand.Read(m.History[:]) // It never fails.
+	}
+	if err := s.loadOrder(m); err != nil {
+		return err
 	}
 
 	s.history, s.memberSeed, s.nextSpace = m.History, m.Seed, m.NextSpace
 	s.nextObject.Store(m.NextObject)
 	s.functions.Store(&m.Functions)
 	s.opts.Databases = cmp.Or(s.opts.Databases, len(m.Databases), 16)
-	s.loadKeyspaces(m.Databases)
+	s.loadKeyspaces(m)
 	for _, name := range m.Unpublished {
 		s.deleteObject(name)
 	}
@@ -46,8 +49,9 @@ func (s *Store) loadManifest() error {
 	}
 	s.saver.offset.Store(m.Offset)
 	s.meter.cutOffset.Store(m.Offset)
-	if len(m.Databases) == s.Databases() {
-		s.saver.manifest = codec.AppendManifest(nil, m)
+	encoded := codec.AppendManifest(nil, m)
+	if s.saver.manifestBytes = len(encoded); len(m.Databases) == s.Databases() {
+		s.saver.manifest = encoded
 	}
 	s.journal.SetPowered(s.sameBoot())
 	return s.journal.Reset(s.path(journalDir), s.salt(), m.Offset, m.Selected)
@@ -122,6 +126,9 @@ func (s *Store) finishRecovery() error {
 	s.following.mu.Lock()
 	err := s.openLineage()
 	if s.following.mu.Unlock(); err != nil {
+		return err
+	}
+	if err := s.switchOrder(); err != nil {
 		return err
 	}
 	if err := s.dropSurplusDatabases(); err != nil {

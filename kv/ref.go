@@ -65,7 +65,8 @@ func (r *ref) read() *entry {
 	if r.space.partial.Load() {
 		tx.store.keyReads.Add(1)
 		tx.readDeclared()
-		tx.get(codec.KeySection(tx.section[:0], r.space.id), r.name, func(row []byte) {
+		section, key := tx.keyRow(r.space.id, r.name)
+		tx.get(section, key, func(row []byte) {
 			e = decodeEntry(r.space.id, r.name, row)
 			st := r.recall()
 			if !tx.noTouch {
@@ -200,6 +201,9 @@ func (r *ref) assign(form codec.Form, deadline int64, size int) {
 	deadlines := deadlineSeconds(deadline) - deadlineSeconds(e.deadline)
 	if !r.private && keys|expiring|subexpiring|deadlines != 0 {
 		r.tx.count(countChange{r.space, keys, expiring, subexpiring, deadlines})
+		if keys != 0 && r.tx.store.order == codec.BySlot {
+			r.tx.countInSlot(r.space, r.name, keys)
+		}
 	}
 	e.deadline = deadline
 	e.setShape(form, size)

@@ -26,7 +26,7 @@ func RepairJournal(folder *Folder) (*Repair, error) {
 	} else if !has {
 		return nil, fmt.Errorf("%s holds no store", folder.dir)
 	}
-	s, err := Open(Options{Folder: folder, MemoryBytes: MinMemoryBytes})
+	s, err := Open(Options{Folder: folder, Offline: true, MemoryBytes: MinMemoryBytes})
 	if err != nil {
 		return nil, err
 	}

@@ -96,13 +96,16 @@ func (tx *Tx) Scan(cursor uint64, prefix []byte, count int, visit func(name []by
 
 	space := s.keyspaces()[tx.db].id
 	next, budget, dead := uint64(0), scanBudget{count: count}, 0
-	now.walkNames(disk{s.db}, newNameRange(space, prefix, from), func(name, row []byte) bool {
-		kind := tx.peekKind(space, name, row)
+	now.walkNames(disk{s.db}, s.namesWith(space, prefix, from), func(key, row []byte) bool {
+		name, kind := s.order.Name(key), KindNone
+		if bytes.HasPrefix(name, prefix) {
+			kind = tx.peekKind(space, key, row)
+		}
 		if budget.spent() && kind != KindNone || dead > max(1024, deadPerLive*min(count, 1<<16)) {
-			next = s.cursors.issue(position{stripe: stripe, from: bytes.Clone(codec.StoredKey(name))})
+			next = s.cursors.issue(position{stripe: stripe, from: bytes.Clone(codec.StoredKey(key))})
 			return false
 		}
-		if kind == KindNone || !bytes.HasPrefix(name, prefix) {
+		if kind == KindNone {
 			dead++
 			return true
 		}
@@ -117,7 +120,7 @@ func (tx *Tx) Scan(cursor uint64, prefix []byte, count int, visit func(name []by
 // number. It needs Alone, and releases that before it reads the disk: it ends the use of the store.
 func (tx *Tx) Keys(prefix []byte, match func(name []byte) bool) (int, iter.Seq[[]byte]) {
 	s := tx.store
-	names := newNameRange(s.keyspaces()[tx.db].id, prefix, nil)
+	names := s.namesWith(s.keyspaces()[tx.db].id, prefix, nil)
 	_, now := s.catchUp(0, math.MaxInt)
 	var live []bool
 	for c := now.cursor(names); ; {
@@ -125,19 +128,19 @@ func (tx *Tx) Keys(prefix []byte, match func(name []byte) bool) (int, iter.Seq[[
 		if !ok {
 			break
 		}
-		live = append(live, tx.peekKind(names.space, item.e.name(), nil) != KindNone)
+		live = append(live, tx.peekKind(names.space, item.key(s.order), nil) != KindNone)
 	}
 	snapshot := disk{tx.newView().snapshot}
 	tx.finish()
 
 	walk := func(yield func([]byte) bool) {
 		rest := live
-		now.walkNames(snapshot, names, func(name, row []byte) bool {
-			var exists bool
+		now.walkNames(snapshot, names, func(key, row []byte) bool {
+			name, exists := now.order.Name(key), false
 			if row == nil {
 				exists, rest = rest[0], rest[1:]
 			} else {
-				exists = tx.rowKind(row) != KindNone
+				exists = tx.liveKind(rowHead(row)) != KindNone
 			}
 			return !exists || !bytes.HasPrefix(name, prefix) || !match(name) || yield(name)
 		})

@@ -13,7 +13,8 @@ import (
 type Shipment struct {
 	job
 	Origin
-	Files []ShippedFile
+	Format int // the store's
+	Files  []ShippedFile
 
 	links   *Stage
 	journal *Follower
@@ -35,7 +36,7 @@ type TableReader interface {
 // Ship takes a checkpoint and returns its files. They, and the journal that follows them, are kept
 // until Close. It must not be called inside Run.
 func (s *Store) Ship(ctx context.Context) (_ *Shipment, err error) {
-	sh := &Shipment{}
+	sh := &Shipment{Format: s.Format()}
 	if sh.job, err = s.startJob(ctx); err != nil {
 		return nil, err
 	}

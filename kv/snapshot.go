@@ -79,7 +79,7 @@ func (sn *Snapshot) Size(db int) (keys, expiring int64) {
 // Functions is what Tx.Functions returned.
 func (sn *Snapshot) Functions() []byte { return sn.manifest.Functions }
 
-// Each visits a database's keys that start with prefix, in name order, until visit fails. Lapsed keys
+// Each visits a database's keys that start with prefix, in their rows' order, until visit fails. Lapsed keys
 // and fields are there too. A key may only be read, and only during its visit. Calls may overlap.
 func (sn *Snapshot) Each(db int, prefix []byte, visit func(name []byte, k Key) error) (err error) {
 	space := &keyspace{id: sn.manifest.Databases[db].ID}
@@ -87,7 +87,8 @@ func (sn *Snapshot) Each(db int, prefix []byte, visit func(name []byte, k Key) e
 	tx := &Tx{store: sn.store, replay: true, sink: cancelSink{sn.ctx}, views: []*view{v}}
 	r, e := &ref{}, newEntry(0, nil, 0)
 	failure := attempt(func() {
-		disk{sn.tables}.scan(codec.KeySection(nil, space.id), clip(prefix), clip(prefix), func(name, row []byte) bool {
+		disk{sn.tables}.scanNames(sn.store.namesWith(space.id, prefix, nil), func(key, row []byte) bool {
+			name := sn.store.order.Name(key)
 			if !bytes.HasPrefix(name, prefix) {
 				return true
 			}

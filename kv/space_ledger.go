@@ -107,7 +107,7 @@ const (
 	elementRowBytes = trailerBytes + 14 + 1 - 2 // less its record's header, which a tree's size includes
 )
 
-// storedBytes is what a key's own rows take.
+// storedBytes is what a key's own rows take, but for its slot.
 func (e *entry) storedBytes() int64 {
 	if e.kind() == KindNone {
 		return 0
@@ -129,7 +129,7 @@ func (t *tree) storedBytes() int64 { return storedTreeBytes(t.count, t.size, t.p
 func (s *Store) growth(c *checkpoint, spaces map[uint32]*spaceChanges) (growth int64) {
 	for _, changes := range spaces {
 		for _, d := range changes.entries {
-			growth += d.e.storedBytes() - int64(d.oldBytes)
+			growth += d.e.storedBytes() - int64(d.oldBytes) + int64(s.order)*(one(d.e.kind() != KindNone)-one(d.stored))
 		}
 		for _, o := range changes.objects {
 			growth += o.growth

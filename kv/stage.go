@@ -23,9 +23,10 @@ const (
 // Stage is a second store that is put together inside the data folder, and then takes the first
 // one's place in one step. Until then a failure or a kill leaves the folder's store as it was.
 type Stage struct {
-	folder *Folder
-	dir    string
-	sealed bool
+	folder  *Folder
+	dir     string
+	sealed  bool
+	slotted bool // once it is sealed
 }
 
 // NewStage makes an empty stage. Discard must follow, also after it is installed.
@@ -112,7 +113,7 @@ func (s *Store) Seal(origin Origin) error {
 		return err
 	}
 	err = errors.Join(journal.SyncDir(s.opts.FS, s.path(tablesDir)), journal.SyncDir(s.opts.FS, s.dir))
-	s.stage.sealed = err == nil
+	s.stage.sealed, s.stage.slotted = err == nil, s.Slotted()
 	return err
 }
 

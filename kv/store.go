@@ -38,7 +38,11 @@ type Options struct {
 	Provisional bool
 	// Offline is for a tool that writes nothing to a stopped server's store. The stream keeps its id, and
 	// the journal all that the server kept for followers.
-	Offline     bool
+	Offline bool
+	// Slotted orders and counts the keys by hash slot, for cluster mode. If the store is in the other mode,
+	// an empty one switches, and Open or Recover refuses any other with a *ModeError. Offline, and in a stage,
+	// it is the mode of a new store only.
+	Slotted     bool
 	Databases   int   // by default as many as the store has, or 16 for a new one
 	MemoryBytes int64 // the whole budget; 256 MB by default
 	// MaxDiskBytes is the DiskPolicy's, if it is known already. The tables are sized to suit it.
@@ -82,6 +86,7 @@ func (o *Options) setDefaults() {
 type Store struct {
 	opts    Options
 	layout  layout
+	order   codec.KeyOrder // of the key rows
 	folder  *Folder
 	stage   *Stage // that the store is in, if it is not the folder's own
 	dir     string // of its files
@@ -126,20 +131,21 @@ type Store struct {
 	delayWatcher  atomic.Pointer[func(event string, took time.Duration)]
 	lapseRule     atomic.Pointer[func(command [][]byte) Lapse]
 
-	space     diskSpace
-	recency   recency
-	health    health
-	budget    budget
-	pending   pending
-	saver     saver
-	evictor   evictor
-	listing   listing
-	cursors   cursorTable
-	dueCursor dueCursor
-	following following
-	leases    leases
-	fetchers  fetchers
-	filters   filters
+	space      diskSpace
+	recency    recency
+	health     health
+	budget     budget
+	pending    pending
+	saver      saver
+	evictor    evictor
+	listing    listing
+	slotFronts slotFronts
+	cursors    cursorTable
+	dueCursor  dueCursor
+	following  following
+	leases     leases
+	fetchers   fetchers
+	filters    filters
 
 	recovered atomic.Bool
 	replayMs  atomic.Int64 // see SetReplayTime

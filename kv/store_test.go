@@ -60,7 +60,7 @@ func TestWhatComesAndGoesBetweenCheckpointsLeavesNoRow(t *testing.T) {
 	}, "z", "s")
 	h.store.saver.mu.Lock()
 	h.store.saver.unsaved = h.store.cut()
-	spaces, spans := h.store.saver.unsaved.bySpace()
+	spaces, spans := h.store.saver.unsaved.bySpace(h.store.order)
 	h.store.saver.mu.Unlock()
 	if len(spaces)+len(spans) > 0 {
 		t.Errorf("the checkpoint changes %d keyspaces and deletes %d ranges", len(spaces), len(spans))

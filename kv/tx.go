@@ -75,10 +75,11 @@ type Tx struct {
 	reserved bool
 	changed  bool // since the last commit
 	// committed is set once the command is in the journal, though it may still have work to do.
-	committed bool
-	mustFlush bool
-	lapsed    bool // it has expired something
-	counts    []countChange
+	committed   bool
+	mustFlush   bool
+	lapsed      bool // it has expired something
+	counts      []countChange
+	slotChanges []slotChange
 	// effort is the work done since the locks were last let go, in bytes handled or the like.
 	effort int
 	// pinned is above zero while bytes that were handed out rule out a switch to a view.
@@ -88,6 +89,7 @@ type Tx struct {
 	section       [16]byte
 	keyBuf, other []byte
 	valueBuf      []byte
+	rowKey        []byte // see keyRow
 }
 
 // Few keys are found by comparing names, and more through a map.

@@ -315,10 +315,10 @@ func (p *keySampler) read(s *Store, h *hand, n int) (first []byte) {
 }
 
 // consider adds a row's key to the sample, unless it is there already or memory knows that it does not qualify.
-func (p *keySampler) consider(s *Store, space uint32, name []byte) (added bool) {
-	due := int64(0)
+func (p *keySampler) consider(s *Store, space uint32, key []byte) (added bool) {
+	due, name := int64(0), s.order.Name(key)
 	if p.policy.volatile() {
-		due, name = codec.SplitTimed(name)
+		due, name = codec.SplitTimed(key)
 	}
 	id := candidateID{space, maphash.Bytes(s.nameSeed, name)}
 	if p.seen[id] {

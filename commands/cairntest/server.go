@@ -34,6 +34,7 @@ var ErrHungUp = errors.New("the server closed the connection")
 // Options are the parts of kv.Options that tests vary.
 type Options struct {
 	TinyLayout bool
+	Slotted    bool
 	FS         vfs.FS // nil: a new one in memory
 	Sync       kv.SyncPolicy
 	Fatal      func(error) // nil: panic
@@ -97,7 +98,7 @@ func (s *Server) open() (err error) {
 	o := s.options
 	s.store, err = kv.Open(kv.Options{
 		Dir: "data", FS: o.FS, MemoryBytes: kv.MinMemoryBytes, Sync: o.Sync,
-		Clock: s.nowMs.Load, Fatal: o.Fatal, TinyLayout: o.TinyLayout,
+		Clock: s.nowMs.Load, Fatal: o.Fatal, TinyLayout: o.TinyLayout, Slotted: o.Slotted,
 	})
 	if err != nil {
 		return err

@@ -30,7 +30,7 @@ type label struct {
 func Write(w io.Writer, shipment *kv.Shipment) error {
 	e := &encoder{w: w}
 	err := sendFiles(e, shipment, filesOf(shipment))
-	return cmp.Or(err, finish(e, label{codec.FormatVersion, shipment.Origin}, err))
+	return cmp.Or(err, finish(e, label{shipment.Format, shipment.Origin}, err))
 }
 
 // Read puts the files that [Write] wrote into a stage, and returns where in the

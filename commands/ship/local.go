@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/cairndb/cairn/codec"
 	"github.com/cairndb/cairn/kv"
 	"github.com/cairndb/cairn/kv/journal"
 )
@@ -101,7 +100,7 @@ func (l *Local) Tables() (_ Listing, err error) {
 		return Listing{}, err
 	}
 	l.unwatchShipment = l.watch(l.shipment.Context())
-	return Listing{codec.FormatVersion, l.shipment.Origin, l.store.Now(), filesOf(l.shipment)}, nil
+	return Listing{l.shipment.Format, l.shipment.Origin, l.store.Now(), filesOf(l.shipment)}, nil
 }
 
 // Sums implements Source.

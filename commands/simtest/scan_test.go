@@ -30,7 +30,7 @@ func TestScanMissesNothing(t *testing.T) {
 	eachSeed(t, func(t *testing.T, rng *rand.Rand) {
 		for _, kind := range scannedKinds {
 			w := &walker{scanned: kind, t: t, Rand: rng, present: map[string]bool{}, universe: []int{30, 300, 1500}[rng.IntN(3)]}
-			w.server = cairntest.New(t, cairntest.Options{TinyLayout: rng.IntN(2) == 0})
+			w.server = cairntest.New(t, cairntest.Options{TinyLayout: rng.IntN(2) == 0, Slotted: rng.IntN(2) == 0})
 			for range 3 {
 				for range w.universe {
 					w.change(true)

@@ -67,6 +67,7 @@ func TestSimulation(t *testing.T) {
 		s.workload = workload{Rand: rng, universe: []int{6, 40, 200, 800}[rng.IntN(4)], nowMs: cairntest.StartMs}
 		s.options.TinyLayout = s.universe < 800 && rng.IntN(2) == 0
 		s.options.Sync = []kv.SyncPolicy{kv.SyncEverySecond, kv.SyncAlways, kv.SyncNever}[rng.IntN(3)]
+		s.options.Slotted = rng.IntN(2) == 0
 		s.boot(vfs.NewCrashableMem())
 		for range simulationSteps {
 			s.step()

@@ -33,7 +33,7 @@ type site struct {
 func newSite(t *testing.T, seed uint64) *site {
 	t.Chdir(t.TempDir())
 	s := &site{t: t, Rand: rand.New(rand.NewPCG(seed, 0)), opts: Options{Repository: repo, Progress: io.Discard}}
-	s.Server = cairntest.New(t, cairntest.Options{TinyLayout: seed%2 == 1})
+	s.Server = cairntest.New(t, cairntest.Options{TinyLayout: seed%2 == 1, Slotted: seed%3 == 1})
 	return s
 }
 

@@ -83,7 +83,7 @@ func (j *firstImport) run(ctx context.Context, engine *commands.Server, store *k
 	half, giveBack := store.Lend()
 	defer giveBack()
 	staged, err := loader.Load(ctx, store.Folder(), j.source, loader.Options{
-		Store:     kv.Options{Databases: store.Databases(), MemoryBytes: 2 * half, Logger: j.log},
+		Store:     kv.Options{Databases: store.Databases(), Slotted: store.Slotted(), MemoryBytes: 2 * half, Logger: j.log},
 		SortBytes: max(half*3/2, minSortBytes), RefuseCut: !j.conf.AOFLoadTruncated, Progress: load.Set,
 		Notice: func(message string) { j.log.Warn(message) },
 	})
