@@ -59,7 +59,7 @@ var spareRows = sync.Pool{New: func() any { return new(rows) }}
 
 // recycle returns rows to spareRows.
 func (r *rows) recycle() {
-	const maxKept = 256 << 10
+	const maxKept = 1 << 20
 	if r.footprint() <= maxKept {
 		spareRows.Put(r)
 	}
@@ -219,10 +219,15 @@ func (r *rows) discard(size int) {
 	}
 }
 
+// part returns the rows [from, to), to be read only.
+func (r *rows) part(from, to int) rows {
+	return rows{slots: r.slots[from:to], data: r.data, garbage: len(r.data) - r.bytesOf(from, to)}
+}
+
 // slice returns a compact copy of the rows [from, to).
 func (r *rows) slice(from, to int) rows {
-	c := rows{slots: slices.Clone(r.slots[from:to]), data: r.data}
-	c.garbage = len(r.data) - r.bytesOf(from, to)
+	c := r.part(from, to)
+	c.slots = slices.Clone(c.slots)
 	c.compact(0)
 	return c
 }

@@ -90,7 +90,7 @@ func (t *tree) startRunAtEdge(p *path, key []byte, size int64) {
 
 // splitPath splits whatever has grown too big along p.
 func (t *tree) splitPath(p *path) {
-	if l := p.link(); t.overfull(l.Count, l.Size) {
+	if l := p.link(); t.overfull(l.Count, l.Size) && t.dueToSplit(l) {
 		t.splitRun(p.nodes[1], p.at[1])
 	}
 	for level := uint8(1); len(p.nodes[level].links) > t.obj.store.layout.nodeLinks; level++ {
@@ -103,19 +103,36 @@ func (t *tree) splitPath(p *path) {
 	}
 }
 
-// splitRun halves a run until its pieces are within the limits. A cold run stays cold.
+// dueToSplit lets a cold run grow to several times the limits, since splitting it means reading it.
+// Runs that are in the order of hashes are seldom read whole for any other reason.
+func (t *tree) dueToSplit(l *link) bool {
+	slack := int64(1)
+	if !l.complete() {
+		if slack = 4; t.index == mainTree {
+			slack = 8
+		}
+	}
+	maxCount, maxSize := t.runLimits()
+	return exceeds(l.Count, l.Size, slack*maxCount, slack*maxSize)
+}
+
+// splitRun cuts a run into pieces that are within the limits. A cold run stays cold.
 func (t *tree) splitRun(parent *node, i int) {
+	var run rows
+	spare := spareRows.Get().(*rows)
+	defer spare.recycle()
+	if attempt(func() { run = t.run(parent, i, spare) }) == nil {
+		t.halveRun(parent, i, run)
+	}
+}
+
+// halveRun is given all of the run's rows, and does not change them.
+func (t *tree) halveRun(parent *node, i int, run rows) {
 	l := &parent.links[i]
 	if !t.overfull(l.Count, l.Size) {
 		return
 	}
 	left := l.node
-	var run rows
-	spare := spareRows.Get().(*rows)
-	defer spare.recycle()
-	if attempt(func() { run = t.run(parent, i, spare) }) != nil {
-		return
-	}
 	at, bound, ok := t.splitPoint(&run)
 	if !ok {
 		if !l.whole() {
@@ -123,7 +140,8 @@ func (t *tree) splitRun(parent *node, i int) {
 		}
 		return
 	}
-	moved := codec.Link{Count: int64(run.len() - at), Size: int64(run.bytesOf(at, run.len()))}
+	lower, upper := run.part(0, at), run.part(at, run.len())
+	moved := codec.Link{Count: int64(upper.len()), Size: int64(upper.bytesOf(0, upper.len()))}
 	if !l.whole() {
 		at, _ = left.search(0, bound)
 	}
@@ -141,8 +159,8 @@ func (t *tree) splitRun(parent *node, i int) {
 	moved.ID = right.id
 	t.charge(left)
 	t.addLink(parent, i+1, bound, link{Link: moved, node: right})
-	t.splitRun(parent, i+1)
-	t.splitRun(parent, i)
+	t.halveRun(parent, i+1, upper)
+	t.halveRun(parent, i, lower)
 }
 
 // splitPoint picks the first row of the right half: the one nearest the middle that a separator can reach.
