@@ -21,8 +21,6 @@ const (
 	maxAhead = 1024
 	// aheadBytes bounds the values that are kept. The others have at least reached the caches.
 	aheadBytes = 256 << 10
-	// maxFetchers bounds the reads in flight.
-	maxFetchers = 96
 	// coldCommands is for how many commands a transaction counts as Cold after it has read a row.
 	coldCommands = 64
 )
@@ -46,6 +44,7 @@ type fetch struct {
 	section, key []byte
 	value        []byte
 	found, known bool
+	coming       bool // the device has started on it
 }
 
 var aheads = sync.Pool{New: func() any { return new(ahead) }}
@@ -107,10 +106,18 @@ func (s *Store) knowsMember(id uint64, key []byte) bool {
 
 func (tx *Tx) want(section, key []byte) {
 	if tx.ahead == nil {
-		tx.ahead = aheads.Get().(*ahead)
-		tx.ahead.store = tx.store
+		tx.ahead = tx.store.newAhead()
 	}
-	a := tx.ahead
+	tx.ahead.want(section, key)
+}
+
+func (s *Store) newAhead() *ahead {
+	a := aheads.Get().(*ahead)
+	a.store = s
+	return a
+}
+
+func (a *ahead) want(section, key []byte) {
 	at := len(a.keys)
 	a.keys = append(append(a.keys, section...), key...)
 	a.rows = append(a.rows, fetch{ahead: a, section: a.keys[at:][:len(section):len(section)], key: a.keys[at+len(section):]})
@@ -125,20 +132,33 @@ func (tx *Tx) ReadAhead() {
 	s.filesMu.RLock()
 	defer s.filesMu.RUnlock()
 	a.committed = s.committed.Load()
-	handed := len(a.rows) - int(one(!crowded()))
-	a.running.Add(handed)
-	for i := range a.rows[:handed] {
-		s.fetchers.start(&a.rows[i], tx.locked)
+	a.fetch(tx.locked)
+}
+
+// fetch starts all of the reads, and then waits for them.
+func (a *ahead) fetch(urgent bool) {
+	s, coming := a.store, 0
+	for i := range a.rows {
+		f := &a.rows[i]
+		switch f.peek() {
+		case rowComing:
+			f.coming, coming = true, coming+1
+		case rowUnknown:
+			a.running.Add(1)
+			s.fetchers.start(f, urgent)
+		}
 	}
-	if handed < len(a.rows) {
-		a.rows[handed].read()
+	if coming > 0 {
+		s.fetchers.awaitDevice(func() {
+			for i := range a.rows {
+				if f := &a.rows[i]; f.coming {
+					f.read()
+				}
+			}
+		})
 	}
 	a.running.Wait()
 }
-
-// crowded reports whether there are so many sessions that they must leave all reads to the fetchers.
-// A read takes some 40 KB, most of it as stack that the reader then keeps.
-func crowded() bool { return runtime.NumGoroutine() > 4*maxFetchers }
 
 // readDeclared precedes the read of a key's row. If the command has other keys that are not in memory,
 // it fetches them all at once.
@@ -165,59 +185,85 @@ func (a *ahead) full() bool { return len(a.rows) >= maxAhead || len(a.keys) >= a
 
 // DropAhead forgets the rows that were expected or fetched.
 func (tx *Tx) DropAhead() {
-	if a := tx.ahead; a != nil {
+	if tx.ahead != nil {
+		tx.ahead.recycle()
 		tx.ahead = nil
-		clear(a.rows)
-		a.store, a.rows, a.next, a.keys, a.values = nil, a.rows[:0], 0, a.keys[:0], a.values[:0]
-		aheads.Put(a)
 	}
 }
 
+func (a *ahead) recycle() {
+	clear(a.rows)
+	a.store, a.rows, a.next, a.keys, a.values = nil, a.rows[:0], 0, a.keys[:0], a.values[:0]
+	aheads.Put(a)
+}
+
+// peek and read pass over a failure. The command meets it again, and reports it.
+func (f *fetch) peek() (v verdict) {
+	err := attempt(func() { v = f.ahead.store.peek(f.section, f.key, false, f.keep) })
+	f.known = err == nil && (v == rowAbsent || f.found)
+	return v
+}
+
 func (f *fetch) read() {
-	a, kept := f.ahead, true
-	// The command meets a failure again, and reports it.
-	err := attempt(func() {
-		f.found = a.store.lookUp(f.section, f.key, func(value []byte) {
-			a.mu.Lock()
-			defer a.mu.Unlock()
-			if at := len(a.values); at+len(value) > aheadBytes {
-				kept = false
-			} else {
-				a.values = append(a.values, value...)
-				f.value = a.values[at:]
-			}
-		})
-	})
-	f.known = err == nil && kept
+	exists := false
+	err := attempt(func() { exists = f.ahead.store.lookUp(f.section, f.key, f.keep) })
+	f.known = err == nil && exists == f.found
+}
+
+func (f *fetch) keep(value []byte) {
+	a := f.ahead
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if at := len(a.values); at+len(value) <= aheadBytes {
+		a.values = append(a.values, value...)
+		f.value, f.found = a.values[at:], true
+	}
 }
 
 // get visits the value of one of the store's rows, if it exists. The row must not be known to memory.
 func (tx *Tx) get(section, key []byte, visit func(value []byte)) (found bool) {
 	tx.spendRead(0)
-	f := tx.fetched(section, key)
-	if f == nil && !tx.background && crowded() {
-		pipeline := tx.ahead
-		tx.ahead = nil
-		defer func() {
-			tx.DropAhead()
-			tx.ahead = pipeline
-		}()
-		tx.want(section, key)
-		// Under the key's lock the row stays true, whatever commits meanwhile.
-		if tx.ReadAhead(); tx.ahead.rows[0].known {
-			f = &tx.ahead.rows[0]
-		}
-	}
-	if f == nil {
-		found = tx.store.lookUp(section, key, visit)
-	} else if found = f.found; found {
-		visit(f.value)
+	if f := tx.fetched(section, key); f != nil {
+		found = f.show(visit)
+	} else {
+		found = tx.fetchOne(section, key, visit)
 	}
 	if found {
 		tx.cold = coldCommands
 	}
 	return found
 }
+
+func (f *fetch) show(visit func(value []byte)) bool {
+	if f.found {
+		visit(f.value)
+	}
+	return f.found
+}
+
+// fetchOne is for a row whose key is locked, so that it stays true whatever commits meanwhile.
+func (tx *Tx) fetchOne(section, key []byte, visit func(value []byte)) (found bool) {
+	s := tx.store
+	switch v := s.peek(section, key, false, visit); {
+	case v == rowComing:
+		s.fetchers.awaitDevice(func() { found = s.lookUp(section, key, visit) })
+		return found
+	case v != rowUnknown:
+		return v == rowFound
+	case !tx.background && crowded():
+		a := s.newAhead()
+		defer a.recycle()
+		a.want(section, key)
+		if a.fetch(true); a.rows[0].known {
+			return a.rows[0].show(visit)
+		}
+	}
+	return s.lookUp(section, key, visit)
+}
+
+// crowded reports whether there are so many goroutines that sessions must leave Pebble to the fetchers.
+// A read through it takes some 40 KB, most of it as stack that the reader then keeps.
+func crowded() bool { return runtime.NumGoroutine() > 4*maxFetchers }
 
 func (tx *Tx) fetched(section, key []byte) *fetch {
 	a := tx.ahead
@@ -235,50 +281,4 @@ func (tx *Tx) fetched(section, key []byte) *fetch {
 		return nil
 	}
 	return &near[i]
-}
-
-// fetchers are goroutines that outlive a read, since growing a stack to Pebble's depth costs as much as one.
-type fetchers struct {
-	once sync.Once
-	// With short queues, a session would wait its turn for each row. Those who hold locks go first.
-	queue, urgent chan *fetch
-}
-
-func (p *fetchers) start(f *fetch, urgent bool) {
-	p.once.Do(func() {
-		p.queue, p.urgent = make(chan *fetch, 16*maxAhead), make(chan *fetch, 4*maxAhead)
-		for range maxFetchers {
-			go func() {
-				for f := p.next(); f != nil; f = p.next() {
-					f.read()
-					f.ahead.running.Done()
-				}
-			}()
-		}
-	})
-	if urgent {
-		p.urgent <- f
-	} else {
-		p.queue <- f
-	}
-}
-
-// next returns nil after stop.
-func (p *fetchers) next() (f *fetch) {
-	select {
-	case f = <-p.urgent:
-		return f
-	default:
-	}
-	select {
-	case f = <-p.urgent:
-	case f = <-p.queue:
-	}
-	return f
-}
-
-func (p *fetchers) stop() {
-	if p.once.Do(func() {}); p.queue != nil {
-		close(p.queue)
-	}
 }

@@ -74,9 +74,12 @@ func TestACommandsColdKeysAreAllRight(t *testing.T) {
 	}, names...)
 }
 
-func TestACrowdsReadsGoThroughTheFetchers(t *testing.T) {
+func TestACrowdLeavesPebbleToTheFetchers(t *testing.T) {
 	h := newFilledHarness(t)
 	h.chill()
+	h.store.stopWorkers()
+	defer h.store.startWorkers()
+	h.store.dropCatalog()
 	for !crowded() {
 		go func() { <-t.Context().Done() }()
 	}

@@ -41,15 +41,15 @@ func (s *Store) shares(total int64) shares {
 type budget struct {
 	total atomic.Int64
 
-	mu          sync.Mutex
-	shares      shares
-	cache       *pebble.Cache
-	unreserve   func()
-	fragmented  chan struct{}
-	borrowers   int
-	filterBytes int64
-	squeeze     int64  // what the heap needs beyond its share, even with the hot tier at its least
-	cycles      uint64 // of the collector, when the heap was last looked at
+	mu           sync.Mutex
+	shares       shares
+	cache        *pebble.Cache
+	unreserve    func()
+	fragmented   chan struct{}
+	borrowers    int
+	catalogBytes int64
+	squeeze      int64  // what the heap needs beyond its share, even with the hot tier at its least
+	cycles       uint64 // of the collector, when the heap was last looked at
 }
 
 func (s *Store) openBudget() {
@@ -83,14 +83,14 @@ func (s *Store) SetMemory(bytes int64) {
 	s.applyBudget()
 }
 
-// setFilterBytes moves the memory that the filters take from the block cache to the heap.
-func (s *Store) setFilterBytes(bytes int64) {
+// setCatalogBytes moves the memory that the catalog takes from the block cache to the heap.
+func (s *Store) setCatalogBytes(bytes int64) {
 	b := &s.budget
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if bytes &^= 1<<20 - 1; bytes != b.filterBytes {
+	if bytes &^= 1<<20 - 1; bytes != b.catalogBytes {
 		limit := s.meter.limit.Load()
-		b.filterBytes = bytes
+		b.catalogBytes = bytes
 		s.applyBudget()
 		s.meter.limit.Store(limit) // It has given way to the rest of the heap.
 	}
@@ -103,9 +103,9 @@ func (s *Store) applyBudget() {
 	if b.shares = s.shares(bytes); b.borrowers > 0 {
 		b.shares.hot, b.shares.cache = b.shares.hot/2, b.shares.cache*3/4
 	}
-	b.shares.cache -= b.filterBytes
+	b.shares.cache -= b.catalogBytes
 	if cacheOffHeap {
-		b.shares.heap, b.shares.live = b.shares.heap+b.filterBytes, b.shares.live+b.filterBytes
+		b.shares.heap, b.shares.live = b.shares.heap+b.catalogBytes, b.shares.live+b.catalogBytes
 	}
 	s.applySqueeze()
 	s.meter.limit.Store(b.shares.hot)

@@ -267,8 +267,9 @@ func (s *Store) save() error {
 	}
 	s.saver.unsaved = nil
 	s.dueCursor.rewind(firstDue)
+	s.catalogCheckpoint(c.epoch)
 	s.committed.Store(c.epoch)
-	nudge(s.filters.wake)
+	nudge(s.cataloguer.wake)
 
 	for i := range s.stripes {
 		s.withStripe(i, func(st *stripe) { st.frozen = dirtyList{} })

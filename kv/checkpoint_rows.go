@@ -40,6 +40,7 @@ func (s *Store) ingest(c *checkpoint) (firstDue map[uint32]int64, err error) {
 	}
 	if err = w.finish(); err == nil {
 		s.journal.Sync()
+		s.scheduler.noteCheckpoint()
 		ledger, growth := &s.space.ledger, s.growth(c, spaces)
 		ledger.settling.Lock()
 		if err = s.db.Ingest(context.Background(), w.paths); err == nil {

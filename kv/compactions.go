@@ -1,8 +1,10 @@
 package kv
 
 import (
+	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -56,6 +58,7 @@ func (s *Store) tableEvents(log *tableLog) *pebble.EventListener {
 			h.mu.Lock()
 			defer h.mu.Unlock()
 			delete(h.damaged, info.Path)
+			nudge(s.cataloguer.wake)
 		},
 		CompactionEnd: func(info pebble.CompactionInfo) {
 			s.space.ledger.stale.Store(true)
@@ -84,17 +87,42 @@ func (s *Store) tableEvents(log *tableLog) *pebble.EventListener {
 	}
 }
 
-// scheduler starts Pebble's compactions: none for a while after one has failed, and one at a time
-// while disk space is tight.
+// While checkpoints come in quick succession, compactions wait until this many can be merged at once.
+// Each row is then rewritten fewer times.
+const (
+	gatheredCheckpoints = 12
+	quickSuccession     = 2 * time.Second
+)
+
+// scheduler starts Pebble's compactions: none for a while after one has failed or while checkpoints are
+// being gathered, and one at a time while disk space is tight.
 type scheduler struct {
 	store      *Store
 	db         pebble.DBForCompaction
 	wake, stop chan struct{}
 	granter    sync.WaitGroup
+	hurried    atomic.Int32
 
 	mu      sync.Mutex
 	running int
 	closed  bool
+	// gathered counts the checkpoints since there was last nothing to compact.
+	gathered       int
+	lastCheckpoint time.Time
+}
+
+func (c *scheduler) noteCheckpoint() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.gathered++
+	c.lastCheckpoint = time.Now()
+}
+
+// hurry suspends the gathering until done is called, for someone who waits for a compaction.
+func (c *scheduler) hurry() (done func()) {
+	c.hurried.Add(1)
+	nudge(c.wake)
+	return func() { c.hurried.Add(-1) }
 }
 
 func newScheduler(s *Store) *scheduler {
@@ -116,7 +144,7 @@ func (c *scheduler) Register(_ int, db pebble.DBForCompaction) {
 			}
 			for c.take() {
 				if !db.Schedule(c.grant()) {
-					c.release()
+					c.giveBack()
 					break
 				}
 			}
@@ -135,16 +163,28 @@ func (c *scheduler) Unregister() {
 
 func (c *scheduler) take() bool {
 	d, allowed := &c.store.space, c.db.GetAllowedWithoutPermission()
-	if tables, limit := d.ledger.tables.Load(), d.limit.Load(); tables > d.free.Load() || limit > 0 && tables > limit/2 {
-		allowed = 1
-	}
+	tables, limit := d.ledger.tables.Load(), d.limit.Load()
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	if tables > d.free.Load() || limit > 0 && tables > limit/2 {
+		allowed = 1
+	} else if c.hurried.Load() == 0 && c.gathered < gatheredCheckpoints && time.Since(c.lastCheckpoint) < quickSuccession {
+		allowed = 0
+	}
 	if c.closed || c.running >= allowed || c.store.health.paused() {
 		return false
 	}
 	c.running++
 	return true
+}
+
+// giveBack returns a place that Pebble had no use for.
+func (c *scheduler) giveBack() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.running--; c.running == 0 {
+		c.gathered = 0
+	}
 }
 
 func (c *scheduler) release() {
@@ -195,4 +235,10 @@ func (g *grant) Done() {
 	g.store.compactions.Add(-one(g.started))
 	g.scheduler.release()
 	g.scheduler.UpdateGetAllowedWithoutPermission()
+}
+
+// compact has a range of keys compacted, and waits for that.
+func (s *Store) compact(ctx context.Context, start, end []byte) error {
+	defer s.scheduler.hurry()()
+	return s.db.Compact(ctx, start, end, false)
 }

@@ -199,7 +199,7 @@ func (s *Store) flattenStairs(ctx context.Context) {
 	for _, t := range slices.Backward(levels[0]) {
 		// One key takes with it all of level 0 that overlaps, and little else. Pebble logs a failure.
 		key := t.Smallest.UserKey
-		if s.db.Compact(ctx, key, slices.Concat(key, []byte{0}), false) != nil || !stuck() {
+		if s.compact(ctx, key, slices.Concat(key, []byte{0})) != nil || !stuck() {
 			return
 		}
 	}
@@ -247,7 +247,7 @@ func (s *Store) reclaim(ctx context.Context) bool {
 			end = v.regions[i+1].start
 		}
 		began := time.Now()
-		if err := s.db.Compact(ctx, v.regions[i].start, end, false); ctx.Err() != nil {
+		if err := s.compact(ctx, v.regions[i].start, end); ctx.Err() != nil {
 			return false
 		} else if err != nil {
 			unhindered = false // Pebble has logged it, and other regions may fare better.

@@ -95,6 +95,7 @@ type Store struct {
 	filesMu    sync.RWMutex
 	db         *pebble.DB
 	tables     *pebble.Options
+	scheduler  *scheduler
 	journal    *journal.Journal
 	history    [20]byte
 	memberSeed uint64
@@ -145,7 +146,7 @@ type Store struct {
 	following  following
 	leases     leases
 	fetchers   fetchers
-	filters    filters
+	cataloguer cataloguer
 
 	recovered atomic.Bool
 	replayMs  atomic.Int64 // see SetReplayTime
@@ -166,7 +167,8 @@ func open(opts Options, stage *Stage) (_ *Store, err error) {
 		s.layout = tinyLayout
 	}
 	s.SetSync(opts.Sync)
-	s.saver.wake, s.filters.wake = make(chan struct{}, 1), make(chan struct{}, 1)
+	s.saver.wake, s.cataloguer.wake = make(chan struct{}, 1), make(chan struct{}, 1)
+	s.cataloguer.tables, s.fetchers.waiting = map[uint64]*table{}, make(chan struct{}, maxFetchers)
 	s.pending.unpublished = map[codec.ObjectName]struct{}{}
 
 	// About a stripe per megabyte keeps each table small enough to sweep in one go.
@@ -227,7 +229,7 @@ func (s *Store) startWorkers() {
 	s.stop = make(chan struct{})
 	s.startDiskWorkers()
 	s.workers.Go(s.runSaver)
-	s.workers.Go(s.keepFilters)
+	s.workers.Go(s.keepCatalog)
 	s.workers.Go(s.runDefrag)
 	s.workers.Go(func() { s.every(time.Second, s.trimJournal) })
 	s.workers.Go(func() { s.every(time.Second, s.syncIfDue) })
@@ -306,6 +308,7 @@ func (s *Store) closeFiles() (err error) {
 }
 
 func (s *Store) closeTables() (err error) {
+	s.dropCatalog()
 	if s.db != nil {
 		err = s.db.Close()
 	}

@@ -3,6 +3,7 @@ package kv
 import (
 	"bufio"
 	"errors"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -71,6 +72,17 @@ func (f *newTable) Close() error { return errors.Join(f.buffer.Flush(), f.File.C
 
 // randomTable is a table that many goroutines read single blocks of.
 type randomTable struct{ vfs.File }
+
+// ReadAt lets other goroutines run while the device reads, so that it seldom has to sleep.
+func (f randomTable) ReadAt(p []byte, off int64) (int, error) {
+	switch readCached(f.File, p, off) {
+	case rowFound:
+		return len(p), nil
+	case rowComing:
+		runtime.Gosched()
+	}
+	return f.File.ReadAt(p, off)
+}
 
 // sequentialTable is a table that one iterator reads block after block.
 type sequentialTable struct {

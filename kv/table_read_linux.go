@@ -1,21 +1,22 @@
 package kv
 
 import (
-	"runtime"
-
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"golang.org/x/sys/unix"
 )
 
-// ReadAt keeps many reads in flight without a thread for each. It first takes only what the page cache
-// has, which also starts the device on the rest. The other goroutines run meanwhile, so that the second
-// read seldom has to sleep.
-func (f randomTable) ReadAt(p []byte, off int64) (int, error) {
-	if fd := f.Fd(); fd != vfs.InvalidFd {
-		if n, _ := unix.Preadv2(int(fd), [][]byte{p}, off, unix.RWF_NOWAIT); n == len(p) {
-			return n, nil
-		}
-		runtime.Gosched()
+// readCached fills p from the page cache, or has the device start on what that lacks.
+// So many reads can be in flight without a thread for each.
+func readCached(file vfs.File, p []byte, off int64) verdict {
+	fd := file.Fd()
+	if fd == vfs.InvalidFd {
+		return rowUnknown
 	}
-	return f.File.ReadAt(p, off)
+	switch n, err := unix.Preadv2(int(fd), [][]byte{p}, off, unix.RWF_NOWAIT); {
+	case n == len(p):
+		return rowFound
+	case err == nil || err == unix.EAGAIN:
+		return rowComing
+	}
+	return rowUnknown
 }

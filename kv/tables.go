@@ -6,11 +6,13 @@ import (
 	"time"
 
 	"github.com/cockroachdb/pebble/v2"
-	"github.com/cockroachdb/pebble/v2/bloom"
 )
 
 // Checkpoints wait while level 0 is this deep, since Pebble does not throttle ingests.
-const maxSublevels = 12
+const maxSublevels = 24
+
+// maxOpenTables is for Pebble, and again for the catalog.
+const maxOpenTables = 4096
 
 // openTables opens Pebble. All writes reach it as ingested tables, so it has no WAL, and its
 // memtable stays empty.
@@ -27,21 +29,23 @@ func (s *Store) openTables() (err error) {
 		DisableWAL:                 true,
 		FormatMajorVersion:         pebble.FormatValueSeparation,
 		MemTableSize:               256 << 10,
-		MaxOpenFiles:               4096,
+		MaxOpenFiles:               maxOpenTables,
 		MaxManifestFileSize:        min(max(s.space.capacity/256, 64<<10), 16<<20),
 		L0CompactionThreshold:      8, // Pebble halves it: four checkpoints are compacted together.
 		L0StopWritesThreshold:      1000,
-		LBaseMaxBytes:              min(max(s.opts.MemoryBytes/2, 32<<20), s.space.capacity/32),
+		LBaseMaxBytes:              min(max(2*s.opts.MemoryBytes, 32<<20), s.space.capacity/32),
 		CompactionConcurrencyRange: func() (int, int) { return 1, 2 },
 		EventListener:              s.tableEvents(log),
 	}
-	o.Experimental.CompactionScheduler = newScheduler(s)
+	s.scheduler = newScheduler(s)
+	o.Experimental.CompactionScheduler = s.scheduler
+	o.Experimental.L0CompactionConcurrency = maxSublevels - 4
 	o.Experimental.DisableIngestAsFlushable = func() bool { return true }
 	// Excising gives space back sooner, but Pebble 2.1.7 ignores a read error there and drops live keys.
 	o.Experimental.EnableDeleteOnlyCompactionExcises = func() bool { return false }
 	o.Experimental.ReadSamplingMultiplier = -1 // Reads start no compactions.
 	// A false match costs a read, and the upper levels have most of the tables but few of the rows.
-	o.Levels[0].FilterPolicy, o.Levels[len(o.Levels)-1].FilterPolicy = bloom.FilterPolicy(16), bloom.FilterPolicy(10)
+	o.Levels[0].FilterPolicy, o.Levels[len(o.Levels)-1].FilterPolicy = filterPolicy(16), filterPolicy(10)
 	o.ApplyCompressionSettings(func() pebble.DBCompressionSettings { return pebble.DBCompressionFastest })
 	for level := range o.TargetFileSizes {
 		o.TargetFileSizes[level] = s.targetTableBytes()
@@ -65,6 +69,9 @@ func (s *Store) awaitCompactions() {
 	for waited := time.Duration(0); waited < patience && !s.health.ailing(); waited += poll {
 		if s.db.Metrics().Levels[0].Sublevels < maxSublevels && !s.space.crowded() {
 			return
+		}
+		if waited == 0 {
+			defer s.scheduler.hurry()()
 		}
 		select {
 		case <-s.stop:

@@ -1,0 +1,208 @@
+package kv
+
+import (
+	"bytes"
+	"errors"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2"
+
+	"github.com/cairndb/cairn/codec"
+)
+
+// Pebble opens an iterator on every level to find one row, which costs several times as much as reading
+// it. So a catalog keeps each table's filter and index at hand, and a row takes one read of one block.
+// Whatever the catalog cannot settle is left to Pebble.
+
+// catalog is the tables that there were at some time after a checkpoint's own had been ingested.
+// Compactions change no row, so it holds until a later checkpoint commits.
+type catalog struct {
+	epoch uint32
+	runs  [][]*table // the newest first; each in order, with no overlap
+}
+
+// cataloguer keeps the catalog up to date.
+type cataloguer struct {
+	current atomic.Pointer[catalog]
+	wake    chan struct{}
+
+	mu     sync.Mutex
+	tables map[uint64]*table // by file number
+	// tooManyBytes is the size of the tables when their filters last did not fit.
+	tooManyBytes uint64
+}
+
+// verdict is what a look for a row has come to.
+type verdict uint8
+
+const (
+	rowAbsent  verdict = iota
+	rowFound           // and visited
+	rowComing          // the device is reading it
+	rowUnknown         // only Pebble can tell
+)
+
+// peek looks for a row that is not known to memory. Unless it may wait, it takes only what the page cache has.
+func (s *Store) peek(section, key []byte, wait bool, visit func(value []byte)) verdict {
+	c := s.cataloguer.current.Load()
+	if c == nil || c.epoch < s.committed.Load() {
+		return rowUnknown
+	}
+	p := probes.Get().(*probe)
+	defer probes.Put(p)
+	p.aim(section, codec.StoredKey(key))
+	for _, run := range c.runs {
+		i, _ := slices.BinarySearchFunc(run, p.key, func(t *table, key []byte) int { return bytes.Compare(t.largest, key) })
+		if i == len(run) || bytes.Compare(run[i].smallest, p.key) > 0 {
+			continue
+		}
+		switch v, raw := run[i].get(p, wait); {
+		case v == rowFound && raw == nil:
+			return rowAbsent
+		case v == rowFound:
+			_, value := disk{s.db}.decode(section, p.key[len(section):], raw)
+			visit(value)
+			return v
+		case v != rowAbsent:
+			return v
+		}
+	}
+	return rowAbsent
+}
+
+// lookUp is disk.get on the store's tables, for a row that is not known to memory.
+func (s *Store) lookUp(section, key []byte, visit func(value []byte)) bool {
+	if v := s.peek(section, key, true, visit); v != rowUnknown {
+		return v == rowFound
+	}
+	return disk{s.db}.get(section, key, visit)
+}
+
+// keepCatalog follows the compactions, since the space of a table comes back only once it is closed.
+func (s *Store) keepCatalog() {
+	if s.stage != nil {
+		return // It may be given tables outside any checkpoint.
+	}
+	for failures := 0; ; {
+		var again <-chan time.Time
+		if s.renewCatalog(s.committed.Load()) == nil {
+			failures = 0
+		} else if failures++; failures <= 3 { // A compaction may have removed a table meanwhile.
+			again = time.After(10 * time.Millisecond)
+		} else {
+			s.dropCatalog()
+		}
+		select {
+		case <-s.stop:
+			return
+		case <-again:
+		case <-s.cataloguer.wake:
+		}
+	}
+}
+
+// catalogCheckpoint comes between a checkpoint's ingest and its commit, so that reads never lack a catalog.
+func (s *Store) catalogCheckpoint(epoch uint32) {
+	if s.cataloguer.current.Load() != nil {
+		_ = s.renewCatalog(epoch) // keepCatalog tries again.
+	}
+}
+
+func (s *Store) dropCatalog() {
+	k := &s.cataloguer
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	s.publishCatalog(nil, nil)
+}
+
+var errFiltersTooBig = errors.New("the filters do not fit")
+
+// renewCatalog lists the tables, which must have the rows of that epoch.
+func (s *Store) renewCatalog(epoch uint32) error {
+	k := &s.cataloguer
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if k.tooManyBytes > 0 && s.db.Metrics().DiskSpaceUsage() >= k.tooManyBytes/2 {
+		return nil
+	}
+	k.tooManyBytes = 0
+	levels, err := s.db.SSTables()
+	if err != nil {
+		return err
+	}
+	slices.Reverse(levels) // Level 0 is listed from its oldest table on, too.
+	listed := slices.Concat(levels...)
+	live, err := s.loadTables(listed)
+	if errors.Is(err, errFiltersTooBig) {
+		k.tooManyBytes = s.db.Metrics().DiskSpaceUsage()
+		s.publishCatalog(nil, nil)
+		return nil
+	} else if err != nil {
+		return err
+	}
+	c := &catalog{epoch: epoch}
+	if old := k.current.Load(); old != nil {
+		c.epoch = max(epoch, old.epoch)
+	}
+	var last *table
+	for _, info := range listed {
+		t := live[uint64(info.FileNum)]
+		if last == nil || bytes.Compare(t.smallest, last.largest) <= 0 {
+			c.runs = append(c.runs, nil)
+		}
+		last, c.runs[len(c.runs)-1] = t, append(c.runs[len(c.runs)-1], t)
+	}
+	slices.Reverse(c.runs)
+	s.publishCatalog(c, live)
+	return nil
+}
+
+// loadTables reads what is not known yet. The filters may take half of the block cache's share. Tables
+// keep their indexes while both fit in two thirds of it.
+func (s *Store) loadTables(listed []pebble.SSTableInfo) (map[uint64]*table, error) {
+	k, share, pacer := &s.cataloguer, s.shares(s.budget.total.Load()).cache, pacer{store: s}
+	live, indexed := map[uint64]*table{}, []*table{}
+	var filterBytes, indexBytes int64
+	for _, info := range slices.Backward(listed) {
+		number := uint64(info.FileNum)
+		if k.tables[number] == nil {
+			pacer.pace()
+			t, err := s.loadTable(info)
+			if err != nil {
+				return nil, err
+			}
+			k.tables[number] = t
+		}
+		t := k.tables[number]
+		if live[number], filterBytes = t, filterBytes+t.filterBytes(); filterBytes > share/2 {
+			return nil, errFiltersTooBig
+		}
+		if t.indexBytes > 0 {
+			indexed, indexBytes = append(indexed, t), indexBytes+t.indexBytes
+		}
+		for filterBytes+indexBytes > share/3*2 || len(indexed) > maxOpenTables {
+			t, indexed = indexed[len(indexed)-1], indexed[:len(indexed)-1]
+			indexBytes -= t.indexBytes
+			t.close()
+		}
+	}
+	return live, nil
+}
+
+// publishCatalog closes the tables that are not among the live ones. It needs the cataloguer's lock.
+func (s *Store) publishCatalog(c *catalog, live map[uint64]*table) {
+	k, size := &s.cataloguer, int64(0)
+	k.current.Store(c)
+	for number, t := range k.tables {
+		if live[number] == nil {
+			t.close()
+			delete(k.tables, number)
+		} else {
+			size += t.filterBytes() + t.indexBytes
+		}
+	}
+	s.setCatalogBytes(size)
+}

@@ -1,0 +1,266 @@
+package kv
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"sync"
+
+	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/sstable"
+	"github.com/cockroachdb/pebble/v2/sstable/block"
+	"github.com/cockroachdb/pebble/v2/sstable/block/blockkind"
+	"github.com/cockroachdb/pebble/v2/sstable/colblk"
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/cairndb/cairn/codec"
+)
+
+// table is what the catalog has of one of Pebble's tables.
+type table struct {
+	smallest, largest []byte
+	hasRows           bool
+	filter            []byte       // nil if it has none of ours
+	deleted           []codec.Span // in order
+	deletedBytes      int64
+	indexBytes        int64 // guarded by the cataloguer's lock
+
+	mu    sync.RWMutex
+	index *tableIndex // nil once closed
+}
+
+// tableIndex leads from a key to the one block that can hold it.
+type tableIndex struct {
+	file       vfs.File
+	checksum   block.ChecksumType
+	schema     *colblk.KeySchema
+	separators colblk.PrefixBytes // each is no less than the last key of its block
+	offsets    []uint32           // of each block, and of the end of the last
+}
+
+func (t *table) filterBytes() int64 { return int64(len(t.filter)) + t.deletedBytes }
+
+// close leaves the table with just its filter.
+func (t *table) close() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.index != nil {
+		_ = t.index.file.Close() // It was only read.
+		t.index, t.indexBytes = nil, 0
+	}
+}
+
+// probe is a row to look for, and the memory for reading it.
+type probe struct {
+	key           []byte
+	digest        digest
+	stored, plain []byte
+	decoder       colblk.DataBlockDecoder
+	iter          colblk.DataBlockIter
+}
+
+var probes = sync.Pool{New: func() any { return new(probe) }}
+
+func (p *probe) aim(section, key []byte) {
+	p.key = append(append(p.key[:0], section...), key...)
+	p.digest = digestOf(p.key)
+}
+
+// get returns the table's latest word on a row: its stored value, or nil if it was deleted.
+// Pebble is left to meet any failure again, and to report it.
+func (t *table) get(p *probe, wait bool) (_ verdict, raw []byte) {
+	i, atStart := slices.BinarySearchFunc(t.deleted, p.key, func(s codec.Span, key []byte) int { return bytes.Compare(s.Start, key) })
+	if atStart || i > 0 && bytes.Compare(p.key, t.deleted[i-1].End) < 0 {
+		return rowUnknown, nil
+	}
+	if !t.hasRows || t.filter != nil && !p.digest.mayBeIn(t.filter) {
+		return rowAbsent, nil
+	}
+	if v := t.readBlock(p, wait); v != rowFound {
+		return v, nil
+	}
+	// A seek ends at the newest version of a key, which is never stored out of its block.
+	row := p.iter.SeekGE(p.key, 0)
+	if row == nil || !bytes.Equal(row.K.UserKey, p.key) {
+		return rowAbsent, nil
+	}
+	switch row.Kind() {
+	case pebble.InternalKeyKindSet, pebble.InternalKeyKindSetWithDelete:
+		if raw = row.InPlaceValue(); len(raw) > 0 {
+			return rowFound, raw
+		}
+	case pebble.InternalKeyKindDelete:
+		return rowFound, nil
+	}
+	return rowUnknown, nil
+}
+
+// readBlock points the probe's iterator at the block that its key would be in.
+func (t *table) readBlock(p *probe, wait bool) verdict {
+	if !t.mu.TryRLock() {
+		return rowUnknown
+	}
+	defer t.mu.RUnlock()
+	x := t.index
+	if x == nil {
+		return rowUnknown
+	}
+	i, _ := x.separators.Search(p.key)
+	if i == len(x.offsets)-1 {
+		return rowAbsent
+	}
+	at, size := int64(x.offsets[i]), int(x.offsets[i+1]-x.offsets[i])
+	p.stored = slices.Grow(p.stored[:0], size)[:size]
+	if !wait {
+		if v := readCached(x.file, p.stored, at); v != rowFound {
+			return v
+		}
+	} else if _, err := x.file.ReadAt(p.stored, at); err != nil {
+		return rowUnknown
+	}
+	data, err := p.unpack(x.checksum)
+	if err != nil {
+		return rowUnknown
+	}
+	p.decoder.Init(x.schema, data)
+	if p.iter.InitOnce(x.schema, pebble.DefaultComparer, nil); p.iter.Init(&p.decoder, block.NoTransforms) != nil {
+		return rowUnknown
+	}
+	return rowFound
+}
+
+// unpack checks and decompresses the block that has been read.
+func (p *probe) unpack(checksum block.ChecksumType) ([]byte, error) {
+	data := p.stored[:len(p.stored)-block.TrailerLen]
+	if err := block.ValidateChecksum(checksum, p.stored, block.Handle{Length: uint64(len(data))}); err != nil {
+		return nil, err
+	}
+	compression := block.CompressionIndicator(p.stored[len(data)])
+	if compression == block.NoCompressionIndicator {
+		return data, nil
+	}
+	size, err := block.DecompressedLen(compression, data)
+	if err != nil {
+		return nil, err
+	}
+	p.plain = slices.Grow(p.plain[:0], size)[:size]
+	return p.plain, block.DecompressInto(compression, data, p.plain)
+}
+
+func (s *Store) loadTable(info pebble.SSTableInfo) (t *table, err error) {
+	select {
+	case <-s.stop:
+		return nil, errStopped
+	default:
+	}
+	path := s.opts.FS.PathJoin(s.path(tablesDir), fmt.Sprintf("%06d.sst", uint64(info.BackingSSTNum)))
+	file, err := s.tables.FS.Open(path, vfs.SequentialReadsOption)
+	if err != nil {
+		return nil, err
+	}
+	readable, err := sstable.NewSimpleReadable(file)
+	if err != nil {
+		return nil, errors.Join(err, file.Close())
+	}
+	reader, err := sstable.NewReader(context.Background(), readable, s.tables.MakeReaderOptions())
+	if err != nil {
+		return nil, errors.Join(err, readable.Close())
+	}
+	defer func() { _ = reader.Close() }() // It was only read.
+	layout, err := reader.Layout()
+	if err != nil {
+		return nil, err
+	}
+	t = &table{smallest: info.Smallest.UserKey, largest: info.Largest.UserKey, hasRows: len(layout.Data) > 0}
+	if err := errors.Join(t.loadFilter(reader, layout), t.loadDeletions(reader)); err != nil {
+		return nil, err
+	}
+	if !t.hasRows || !layout.Format.BlockColumnar() {
+		return t, nil
+	}
+	x := &tableIndex{checksum: reader.BlockReader().ChecksumType(), schema: s.tables.KeySchemas[s.tables.KeySchema]}
+	size, err := x.load(reader, layout)
+	if err == nil && size > 0 {
+		if x.file, err = s.opts.FS.Open(path, vfs.RandomReadsOption); err == nil {
+			t.index, t.indexBytes = x, size
+		}
+	}
+	return t, err
+}
+
+// visitBlock shows one of a table's blocks, checked and decompressed.
+func visitBlock(reader *sstable.Reader, handle block.Handle, kind block.Kind, visit func(data []byte) error) error {
+	held, err := reader.BlockReader().Read(context.Background(), block.NoReadEnv, nil, handle, kind, func(*block.Metadata, []byte) error { return nil })
+	if err != nil {
+		return err
+	}
+	defer held.Release()
+	return visit(held.BlockData())
+}
+
+func (t *table) loadFilter(reader *sstable.Reader, layout *sstable.Layout) error {
+	handle, ok := layout.FilterByName("fullfilter." + filterName)
+	if !ok {
+		return nil
+	}
+	return visitBlock(reader, handle, blockkind.Filter, func(data []byte) error {
+		t.filter = bytes.Clone(data)
+		return nil
+	})
+}
+
+func (t *table) loadDeletions(reader *sstable.Reader) error {
+	iter, err := reader.NewRawRangeDelIter(context.Background(), sstable.NoFragmentTransforms, sstable.NoReadEnv)
+	if iter == nil || err != nil {
+		return err
+	}
+	defer iter.Close()
+	span, err := iter.First()
+	for ; span != nil; span, err = iter.Next() {
+		t.deleted = append(t.deleted, codec.Span{Start: bytes.Clone(span.Start), End: bytes.Clone(span.End)})
+		t.deletedBytes += int64(spanBytes/2 + len(span.Start) + len(span.End))
+	}
+	return err
+}
+
+// load returns the size of the index, or 0 if the table's blocks do not lie end to end within 4 GB.
+func (x *tableIndex) load(reader *sstable.Reader, layout *sstable.Layout) (size int64, err error) {
+	end := uint64(0)
+	x.offsets = make([]uint32, 1, len(layout.Data)+1)
+	for _, data := range layout.Data {
+		if data.Offset != end || end+data.Length+block.TrailerLen > math.MaxUint32 {
+			return 0, nil
+		}
+		end += data.Length + block.TrailerLen
+		x.offsets = append(x.offsets, uint32(end))
+	}
+
+	const bundle = 16
+	var builder colblk.PrefixBytesBuilder
+	var iter colblk.IndexIter
+	var last []byte
+	builder.Init(bundle)
+	for _, handle := range layout.Index {
+		err := visitBlock(reader, handle, blockkind.Index, func(data []byte) error {
+			if err := iter.Init(pebble.DefaultComparer, data, block.NoTransforms); err != nil {
+				return err
+			}
+			for ok := iter.First(); ok; ok = iter.Next() {
+				builder.Put(iter.Separator(), commonPrefix(last, iter.Separator()))
+				last = append(last[:0], iter.Separator()...)
+			}
+			return nil
+		})
+		if err != nil {
+			return 0, err
+		}
+	}
+	rows := builder.Rows()
+	packed := make([]byte, builder.Size(rows, 0)+8) // The column's readers point just past its end.
+	builder.Finish(0, rows, 0, packed)
+	x.separators, _ = colblk.DecodePrefixBytes(packed, 0, rows)
+	return int64(len(packed) + 4*len(x.offsets)), nil
+}
