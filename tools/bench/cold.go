@@ -71,8 +71,9 @@ const fillPhase = "fill"
 
 // coldSample is one round of one dataset on one server.
 type coldSample struct {
-	phases    map[string]hotSample
-	diskBytes float64
+	phases     map[string]hotSample
+	diskBytes  float64
+	neighbours [][]string
 }
 
 func runCold(b *bench) error {
@@ -83,7 +84,7 @@ func runCold(b *bench) error {
 			"no page cache for the tables. %d connections, pipeline %d; median of %d rounds of %v.",
 		b.elements, b.valueBytes, b.budget, b.connections, b.pipeline, b.rounds, b.duration), b.hotColumns()...)
 	ratios := map[string][]float64{}
-	var atRest [][]string
+	var atRest, neighbours [][]string
 	for _, d := range coldDatasets {
 		if !b.chosen(d.name) {
 			continue
@@ -114,6 +115,9 @@ func runCold(b *bench) error {
 				ratios[peer] = append(ratios[peer], ratio)
 			}
 		}
+		if rounds := samples[cairn]; len(rounds) > 0 {
+			neighbours = append(neighbours, rounds[len(rounds)-1].neighbours...)
+		}
 		atRest = append(atRest, b.diskRow(d.name[len("cold-"):], samples))
 	}
 	b.meanRow(ratios)
@@ -121,6 +125,14 @@ func runCold(b *bench) error {
 	b.table("Cold data: disk", "Megabytes in the data folder, once the fill's compactions have ended.", b.hotColumns()...)
 	for _, row := range atRest {
 		b.row(row...)
+	}
+	if len(neighbours) > 0 {
+		b.table("Hot keys beside cold ones", fmt.Sprintf(
+			"Milliseconds for Cairn's GET of 1000 hot keys, sent %d times a second for %v. Other clients send %d GETs a second, or one sends SCAN as fast as it can.",
+			timedRate, b.duration, neighbourRate), "The others", "Median", "p99", "p99 ÷ the first row's")
+		for _, row := range neighbours {
+			b.row(row...)
+		}
 	}
 	return nil
 }
@@ -159,6 +171,12 @@ func (s *server) runColdDataset(d coldDataset) (sample coldSample, err error) {
 		return sample, err
 	}
 	sample.diskBytes = float64(diskUsage(s.dir))
+
+	if s.name == cairn && d.name == coldDatasets[0].name {
+		if sample.neighbours, err = s.besideNeighbours(); err != nil {
+			return sample, err
+		}
+	}
 
 	pick := newZipf(n)
 	for i, phase := range coldPhases {

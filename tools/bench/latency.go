@@ -31,14 +31,18 @@ func (s *server) writeLatency() error {
 		return err
 	}
 	slices.Sort(waits)
-	quantile := func(q float64) string { return figure(milliseconds(waits[int(q*float64(len(waits)-1))])) }
+	at := func(q float64) string { return figure(milliseconds(quantile(waits, q))) }
 	s.table("Latency at half of the peak write rate", fmt.Sprintf(
 		"Random overwrites of %d keys of %d bytes, in pipelines of %d on %d connections. The peak is that of %v. Once the server is at rest, for %v pipelines fall due at a fixed rate, "+
 			"whatever the server does, and each is timed from then until its last reply.",
 		s.elements, s.valueBytes, s.pipeline, s.connections, peakFor, pacedFor),
 		"Workload", "Peak, 1,000/s", "Median, ms", "p99, ms", "p99.9, ms", "Longest, ms")
-	s.row("write-latency", figure(peak.perSecond()/1e3), quantile(0.5), quantile(0.99), quantile(0.999), quantile(1))
+	s.row("write-latency", figure(peak.perSecond()/1e3), at(0.5), at(0.99), at(0.999), at(1))
 	return nil
+}
+
+func quantile(sorted []time.Duration, q float64) time.Duration {
+	return sorted[int(q*float64(len(sorted)-1))]
 }
 
 // pace sends pipelines on a fixed schedule, and returns the time from when each was due until it was
@@ -59,7 +63,13 @@ func (p *pool) pace(commandsPerSecond float64, limit time.Duration, next step) (
 				return nil, err
 			}
 		}
-		ready, err := unix.EpollWait(p.epoll, events, 1)
+		// The timeout of epoll_wait is in whole milliseconds, which would make the generator late.
+		var timeout *unix.Timespec
+		if sent < total && len(idle) > 0 {
+			timeout = new(unix.NsecToTimespec(int64(max(time.Duration(sent)*gap-time.Since(start), 0))))
+		}
+		_, _ = unix.Ppoll([]unix.PollFd{{Fd: int32(p.epoll), Events: unix.POLLIN}}, timeout, nil) // At worst it returns early.
+		ready, err := unix.EpollWait(p.epoll, events, 0)
 		if err != nil && err != unix.EINTR {
 			return nil, err
 		}
