@@ -16,6 +16,7 @@ import (
 	"github.com/cairndb/cairn/commands/dataset"
 	"github.com/cairndb/cairn/commands/loader"
 	"github.com/cairndb/cairn/commands/settings"
+	"github.com/cairndb/cairn/compat/slot"
 	"github.com/cairndb/cairn/kv"
 	"github.com/cairndb/cairn/tools/importer"
 	"github.com/cairndb/cairn/tools/progress"
@@ -28,16 +29,19 @@ func importCommand() *cli.Command {
 		UsageText: "cairn import --dir DATA [options] SOURCE",
 		Description: `SOURCE is an RDB, an AOF, an appendonlydir or its manifest, or - for standard input.
 Any file may be gzipped. If the import fails or is killed, DATA holds what it held before.
+A store keeps its mode, and a new one is standalone, unless --cluster or --slots is given.
 
 Examples:
   cairn import --dir /var/lib/cairn dump.rdb
   cairn import --dir /var/lib/cairn --replace /var/lib/redis/appendonlydir
   cairn import --dir /var/lib/cairn --merge --db 0 --match 'user:*' dump.rdb.gz
+  cairn import --dir /var/lib/cairn-node1 --slots 0-5460 dump.rdb
   redis-cli --rdb - | cairn import --dir /var/lib/cairn -`,
 		Flags: append([]cli.Flag{
 			&cli.StringFlag{Name: "dir", Usage: "import into the data folder `DATA`, which is created if it is missing"},
 			&cli.BoolFlag{Name: "merge", Usage: "keep the store's keys, but for those that SOURCE has too", DisableDefaultText: true},
-			&cli.BoolFlag{Name: "replace", Usage: "drop all of the store's keys and functions, whatever --db and --match say", DisableDefaultText: true},
+			&cli.BoolFlag{Name: "replace", Usage: "drop all of the store's keys and functions, whatever --db, --match and --slots say", DisableDefaultText: true},
+			&cli.BoolFlag{Name: "cluster", Usage: "make a store for cluster mode, as --slots does too", DisableDefaultText: true},
 		}, selectionFlags()...),
 		HideHelpCommand: true,
 		OnUsageError:    func(c *cli.Context, err error, _ bool) error { return misuse(c, err.Error()) },
@@ -63,6 +67,7 @@ func selectionFlags() []cli.Flag {
 	return []cli.Flag{
 		&cli.GenericFlag{Name: "db", Value: new(repeated), Usage: "take only database `N`; may be repeated, or list several as 0,3"},
 		&cli.GenericFlag{Name: "match", Value: new(repeated), Usage: "take only the keys that match `PATTERN`, as in KEYS; may be repeated"},
+		&cli.GenericFlag{Name: "slots", Value: new(repeated), Usage: "take only the keys of the hash slots in `RANGES`, such as 0-5460,7000; may be repeated"},
 		&cli.BoolFlag{Name: "skip-unsupported", Usage: "leave out and list the module and array values, instead of failing", DisableDefaultText: true},
 	}
 }
@@ -78,7 +83,27 @@ func filterOf(c *cli.Context) (dataset.Filter, error) {
 			filter.DBs = append(filter.DBs, int(db))
 		}
 	}
+	if lists := *c.Generic("slots").(*repeated); len(lists) > 0 {
+		slots, err := slot.ParseSet(strings.Join(lists, ","))
+		if err != nil {
+			return filter, misuse(c, "--slots: "+err.Error())
+		} else if slots.Len() == 0 {
+			return filter, misuse(c, "--slots is empty")
+		}
+		filter.Slots = &slots
+	}
 	return filter, nil
+}
+
+// filterFlags names the flags that a filter comes from.
+func filterFlags(filter dataset.Filter) string {
+	switch {
+	case filter.Slots == nil:
+		return "--db or --match"
+	case len(filter.DBs)+len(filter.Patterns) == 0:
+		return "--slots"
+	}
+	return "--db, --match or --slots"
 }
 
 func runImport(c *cli.Context) (err error) {
@@ -98,6 +123,7 @@ func runImport(c *cli.Context) (err error) {
 	if opts.Filter, err = filterOf(c); err != nil {
 		return err
 	}
+	opts.Slotted = c.Bool("cluster") || opts.Filter.Slots != nil
 	if path := c.Args().First(); path == "-" {
 		opts.Source = loader.Stream("standard input", interruptible(c.Context, os.Stdin), loader.Either)
 	} else if opts.Source, err = loader.Open(path); err != nil {
@@ -116,13 +142,16 @@ func runImport(c *cli.Context) (err error) {
 	for _, left := range []struct {
 		keys int64
 		why  string
-	}{{summary.Lapsed, "expired"}, {summary.Filtered, "outside --db or --match"}, {summary.Skipped, "unsupported"}} {
+	}{{summary.Lapsed, "expired"}, {summary.Filtered, "outside " + filterFlags(opts.Filter)}, {summary.Skipped, "unsupported"}} {
 		if left.keys > 0 {
 			lines += fmt.Sprintf("left out %s: %s\n", counted(left.keys, "key", "keys"), left.why)
 		}
 	}
 	if int64(summary.Databases) > settings.New().Values().Databases {
 		lines += fmt.Sprintf("database %d holds keys, so serve it with --databases %d or more\n", summary.Databases-1, summary.Databases)
+	}
+	if summary.Slotted {
+		lines += clusterAdvice
 	}
 	_, err = fmt.Fprint(c.App.Writer, lines)
 	return err
@@ -150,6 +179,7 @@ func counted(n int64, one, many string) string {
 func explainServeError(err error) error {
 	failure, inImport := errors.AsType[*server.ImportError](err)
 	_, unsupported := errors.AsType[*dataset.Unsupported](err)
+	_, elsewhere := errors.AsType[*dataset.DatabaseError](err)
 	switch {
 	case !inImport:
 		return explainStoreError(err)
@@ -159,19 +189,24 @@ func explainServeError(err error) error {
 		return &cliError{err, "pass --aof-load-truncated yes to import all but that"}
 	case unsupported:
 		return &cliError{err, fmt.Sprintf("to leave such values out, first run: cairn import --skip-unsupported --dir %q SOURCE", failure.Dir)}
+	case elsewhere:
+		return &cliError{err, fmt.Sprintf("to leave the other databases out, first run: cairn import --cluster --db 0 --dir %q SOURCE", failure.Dir)}
 	}
 	return &cliError{err, "mend the cause and start again, or move Redis's files away to start empty; they were not changed"}
 }
 
 func explainTransferError(err error) error {
 	_, unsupported := errors.AsType[*dataset.Unsupported](err)
+	_, elsewhere := errors.AsType[*dataset.DatabaseError](err)
 	switch {
+	case elsewhere:
+		return &cliError{err, "pass --db 0 to leave the other databases out; nothing was changed"}
 	case unsupported:
 		return &cliError{err, "pass --skip-unsupported to leave such values out and list them"}
 	case errors.Is(err, importer.ErrNotEmpty):
 		return &cliError{err, "pass --merge to keep them or --replace to drop them"}
 	case errors.Is(err, importer.ErrNothingTaken):
-		return &cliError{err, "correct --db or --match; nothing was changed"}
+		return &cliError{err, "correct --db, --match or --slots; nothing was changed"}
 	case errors.Is(err, syscall.ENOSPC), errors.Is(err, syscall.EDQUOT), errors.Is(err, kv.ErrNoRoom), errors.Is(err, kv.ErrDiskFull):
 		return &cliError{err, "free some disk space and run it again; nothing was changed"}
 	}

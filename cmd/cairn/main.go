@@ -45,7 +45,7 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
   cairn serve --help`,
 		Commands: []*cli.Command{
 			serveCommand(), keepOwner(importCommand()), keepOwner(exportCommand()), keepOwner(backupCommand()),
-			keepOwner(restoreCommand()), checkCommand(), keepOwner(repairCommand()), completionCommand(),
+			keepOwner(restoreCommand()), keepOwner(convertCommand()), checkCommand(), keepOwner(repairCommand()), completionCommand(),
 		},
 		Writer:    stdout,
 		ErrWriter: stderr,

@@ -93,5 +93,8 @@ func runRestore(c *cli.Context) error {
 	if int64(restored.Databases) > settings.New().Values().Databases {
 		text += fmt.Sprintf("database %d holds keys, so serve it with --databases %d or more\n", restored.Databases-1, restored.Databases)
 	}
+	if restored.Mode == kv.ModeName(true) {
+		text += clusterAdvice
+	}
 	return report(c, restored, text)
 }

@@ -26,6 +26,8 @@ type LoadOptions struct {
 	MaxDatabases int
 	// KeepLapsed keeps keys and fields whose time has passed, for the commands that follow the snapshot.
 	KeepLapsed bool
+	// AnyDatabase lets a slotted store take keys outside database 0, which those commands may remove.
+	AnyDatabase bool
 	// Skip is told of each value that Cairn cannot hold. Without it, the first one fails the load.
 	Skip func(Unsupported)
 	// Progress is called about once a megabyte.
@@ -63,6 +65,13 @@ func (u *Unsupported) Error() string {
 		return fmt.Sprintf("the file holds data of the %s, which Cairn cannot hold", u.Type)
 	}
 	return fmt.Sprintf("Cairn cannot hold a value of this type: %s (database %d)", u.Type, u.DB)
+}
+
+// DatabaseError refuses a key for a slotted store.
+type DatabaseError struct{ DB int }
+
+func (e *DatabaseError) Error() string {
+	return fmt.Sprintf("the key is in database %d, but cluster mode has only database 0", e.DB)
 }
 
 // Load fills an empty staged store with what Redis would load from an RDB file, and reads nothing
@@ -179,6 +188,8 @@ func (l *loader) takeKey(record *rdb.Record) error {
 	switch {
 	case !l.opts.Filter.Has(record.DB, record.Name):
 		l.loaded.Filtered++
+	case record.DB > 0 && l.store.Slotted() && !l.opts.AnyDatabase && !l.lapsed(record.ExpireMs):
+		return &DatabaseError{record.DB}
 	case record.DB >= l.databases:
 		return fmt.Errorf("the key is in database %d, but databases is %d: set it to %d or more", record.DB, l.databases, record.DB+1)
 	case l.lapsed(record.ExpireMs):

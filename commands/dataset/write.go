@@ -115,7 +115,7 @@ func (f *fileWriter) survey() error {
 	}
 	f.sizes = make([]struct{ keys, expiring int64 }, f.sn.Databases())
 	f.written.Version = max(f.Version, rdb.Redis72)
-	if f.Version == rdb.Redis88 && len(f.Filter.Patterns) == 0 { // It holds everything.
+	if f.Version == rdb.Redis88 && !f.Filter.ByName() { // It holds everything.
 		for db := range f.sizes {
 			if size := &f.sizes[db]; f.Filter.HasDB(db) {
 				size.keys, size.expiring = f.sn.Size(db)

@@ -70,7 +70,7 @@ func (r *replay) loadBase(path string, in *bufio.Reader) (int64, error) {
 	defer func() { _, _ = file.Close(), os.Remove(file.Name()) }()
 	later := aof.NewWriter(file)
 	var refused error
-	loaded, err := r.loadRDB(in, dataset.LoadOptions{KeepLapsed: true, Skip: func(u dataset.Unsupported) {
+	loaded, err := r.loadRDB(in, dataset.LoadOptions{KeepLapsed: true, AnyDatabase: true, Skip: func(u dataset.Unsupported) {
 		switch {
 		case u.Key != nil:
 			later.Words("SELECT").Int(int64(u.DB)).End()
@@ -251,6 +251,7 @@ func (r *replay) standsFor(key kv.Key) []byte {
 }
 
 // finish removes the keys that have lapsed, that the filter does not take, or that only stand in.
+// It refuses those that a slotted store cannot have.
 func (r *replay) finish() error {
 	if r.failed > maxFailureNotices {
 		r.Notice(strconv.FormatInt(r.failed, 10) + " commands failed in all")
@@ -265,7 +266,8 @@ func (r *replay) finish() error {
 	defer snapshot.Close()
 	for db := range snapshot.Databases() {
 		keys, expiring := snapshot.Size(db)
-		if keys == 0 || expiring == 0 && r.store.Subexpiring(db) == 0 && !r.standIns && len(r.Filter.Patterns) == 0 && r.Filter.HasDB(db) {
+		takesAll := r.Filter.HasDB(db) && !r.Filter.ByName() && (db == 0 || !r.store.Slotted())
+		if keys == 0 || takesAll && expiring == 0 && r.store.Subexpiring(db) == 0 && !r.standIns {
 			continue
 		}
 		r.tx.Select(db)
@@ -293,6 +295,8 @@ func (r *replay) prune(db int, name []byte, key kv.Key, nowMs int64) error {
 		if err := r.leaveOut(dataset.Unsupported{DB: db, Key: append([]byte{}, name...), Type: kind}); err != nil {
 			return fmt.Errorf("%s: %w", place, err)
 		}
+	case db > 0 && r.store.Slotted():
+		return fmt.Errorf("%s: key %s: %w", r.source.Name, rdb.QuoteKey(name), &dataset.DatabaseError{DB: db})
 	default:
 		return context.Cause(r.ctx)
 	}

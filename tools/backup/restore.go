@@ -46,6 +46,7 @@ type Restored struct {
 	After      *Flush `json:"after,omitzero"`  // the last one that it replayed
 	Keys       int64  `json:"keys"`
 	Databases  int    `json:"databases"` // that a server needs for them
+	Mode       string `json:"mode"`      // the source's: standalone or cluster
 	TableBytes int64  `json:"table_bytes"`
 	// JournalBytes is how much was replayed.
 	JournalBytes int64 `json:"journal_bytes"`
@@ -178,6 +179,7 @@ func (r repository) replay(ctx context.Context, p *plan, selected int, store *kv
 		}
 	}
 	p.Keys, p.Databases = loader.CountKeys(store)
+	p.Mode = kv.ModeName(store.Slotted())
 	return nil
 }
 

@@ -18,6 +18,7 @@ import (
 // Report is what Run found.
 type Report struct {
 	OK       bool     `json:"ok"`
+	Mode     string   `json:"mode,omitzero"` // standalone or cluster, if the store opens
 	Keys     int64    `json:"keys"`
 	Bytes    int64    `json:"bytes"` // whose checksums were compared
 	Problems []string `json:"problems"`
@@ -57,6 +58,7 @@ func (r *Report) check(ctx context.Context, stage *kv.Stage, opts kv.Options, ou
 		return err
 	}
 	defer store.Abandon()
+	r.Mode = kv.ModeName(store.Slotted())
 	if r.Bytes, err = pass(ctx, progress.Start(out, "checksums", progress.Bytes, 0), store.CheckFiles); err != nil {
 		return err
 	}

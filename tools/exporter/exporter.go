@@ -109,7 +109,7 @@ func (o *Options) fromStore(ctx context.Context, out io.Writer, store *kv.Store)
 	defer snapshot.Close()
 	var total int64
 	for db := range snapshot.Databases() {
-		if keys, _ := snapshot.Size(db); o.Filter.HasDB(db) && len(o.Filter.Patterns) == 0 {
+		if keys, _ := snapshot.Size(db); o.Filter.HasDB(db) && !o.Filter.ByName() {
 			total += keys
 		}
 	}

@@ -35,7 +35,7 @@ func (o *Options) fromServer(ctx context.Context, out *output) (Summary, error) 
 	payload = io.TeeReader(payload, bar)
 	name := "the dataset of " + o.From.Addr
 	// Cairn sends just what an export of everything would write.
-	if isCairn && !o.AOF && o.Version == 0 && len(o.Filter.DBs)+len(o.Filter.Patterns) == 0 {
+	if isCairn && !o.AOF && o.Version == 0 && len(o.Filter.DBs) == 0 && !o.Filter.ByName() {
 		summary, err := copyRDB(out, payload)
 		if err != nil {
 			err = fmt.Errorf("copying %s: %w", name, err)

@@ -38,7 +38,9 @@ type Options struct {
 	Mode            Mode
 	Filter          dataset.Filter
 	SkipUnsupported bool
-	Log             io.Writer // for progress and notices
+	// Slotted makes a store for cluster mode. Without it a store keeps its mode, and a new one is standalone.
+	Slotted bool
+	Log     io.Writer // for progress and notices
 }
 
 // Summary describes a finished import.
@@ -46,6 +48,7 @@ type Summary struct {
 	Keys, Libraries           int64 // that were imported
 	Lapsed, Filtered, Skipped int64 // keys that were not
 	Databases                 int   // one more than the highest that was imported into
+	Slotted                   bool  // the store's mode
 	Took                      time.Duration
 }
 
@@ -62,6 +65,11 @@ func Run(ctx context.Context, opts Options) (summary Summary, err error) {
 }
 
 func (o *Options) run(ctx context.Context, folder *kv.Folder) (summary Summary, err error) {
+	wasSlotted, err := folder.Slotted()
+	if err != nil {
+		return summary, err
+	}
+	o.Slotted = o.Slotted || wasSlotted
 	merging := false
 	if o.Mode != Replace {
 		if merging, err = o.inspect(folder); err != nil {
@@ -72,6 +80,7 @@ func (o *Options) run(ctx context.Context, folder *kv.Folder) (summary Summary, 
 	defer bar.Finish()
 	load := loader.ToolOptions(o.Log)
 	load.Filter, load.SkipUnsupported, load.Progress = o.Filter, o.SkipUnsupported, bar.Set
+	load.Store.Slotted = o.Slotted
 	load.Notice = func(message string) { bar.Printf("%s", message) }
 	staged, err := loader.Load(ctx, folder, o.Source, load)
 	if err != nil {
@@ -80,7 +89,7 @@ func (o *Options) run(ctx context.Context, folder *kv.Folder) (summary Summary, 
 	defer staged.Discard()
 	bar.Finish()
 
-	summary = Summary{Lapsed: staged.Lapsed, Filtered: staged.Filtered, Skipped: staged.Skipped}
+	summary = Summary{Lapsed: staged.Lapsed, Filtered: staged.Filtered, Skipped: staged.Skipped, Slotted: o.Slotted}
 	summary.Keys, summary.Databases = loader.CountKeys(staged.Store)
 	libraries, err := librariesOf(staged.Store)
 	summary.Libraries = int64(len(libraries))
@@ -116,6 +125,9 @@ func (o *Options) inspect(folder *kv.Folder) (bool, error) {
 	keys, _ := loader.CountKeys(store)
 	if keys > 0 && o.Mode == Refuse {
 		return false, fmt.Errorf("%w (%d)", ErrNotEmpty, keys)
+	}
+	if keys > 0 && store.Slotted() != o.Slotted {
+		return false, &kv.ModeError{Dir: o.Dir, Slotted: store.Slotted()}
 	}
 	libraries, err := librariesOf(store)
 	return keys > 0 || len(libraries) > 0, err

@@ -23,7 +23,7 @@ func (o *Options) merge(ctx context.Context, folder *kv.Folder, imported *loader
 	if err != nil {
 		return nil, err
 	}
-	if weight(own) <= weight(imported.Store) {
+	if weight(own) <= weight(imported.Store) || own.Slotted() != o.Slotted {
 		defer own.Abandon()
 		return imported, o.copy(ctx, own, imported.Store, false)
 	}
