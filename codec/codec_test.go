@@ -75,6 +75,14 @@ var sampleManifest = &Manifest{
 	Functions: []byte("f"),
 }
 
+func TestManifestKeepsParkedValues(t *testing.T) {
+	m := *sampleManifest
+	m.Parked = []Parked{{7, []byte("k"), 1, []byte("v")}, {7, []byte{}, 0, []byte{}}}
+	if got, err := DecodeManifest(AppendManifest(nil, &m)); err != nil || !reflect.DeepEqual(got, &m) {
+		t.Errorf("got %+v, %v", got, err)
+	}
+}
+
 func TestManifestRoundTrip(t *testing.T) {
 	data := AppendManifest(nil, sampleManifest)
 	if got, err := DecodeManifest(data); err != nil || !reflect.DeepEqual(got, sampleManifest) {

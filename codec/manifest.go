@@ -25,12 +25,22 @@ type Manifest struct {
 	Order     KeyOrder
 	// Slots has, under BySlot, a list for each database of the slots that hold keys, in order.
 	Slots [][]SlotCount
+	// Parked are the values that are arriving in pieces.
+	Parked []Parked
 }
 
 // SlotCount is the number of keys in a slot.
 type SlotCount struct {
 	Slot slot.Slot
 	Keys int64
+}
+
+// Parked is a value that lies under a key's name, but is not yet that key's.
+type Parked struct {
+	Space   uint32
+	Name    []byte
+	Form    Form // 0 while it is empty
+	Payload []byte
 }
 
 // Keyspace is the rows that a database number stands for.
@@ -87,7 +97,7 @@ func AppendManifest(dst []byte, m *Manifest) []byte {
 	for _, k := range m.Databases {
 		put(uint64(max(k.DeadlineSeconds+1, 0)))
 	}
-	if m.Order == ByName {
+	if m.Order == ByName && len(m.Parked) == 0 {
 		return dst
 	}
 	put(uint64(m.Order))
@@ -98,6 +108,15 @@ func AppendManifest(dst []byte, m *Manifest) []byte {
 			put(uint64(c.Slot-next), uint64(c.Keys))
 			next = c.Slot + 1
 		}
+	}
+	if len(m.Parked) > 0 {
+		put(uint64(len(m.Parked)))
+	}
+	for _, p := range m.Parked {
+		put(uint64(p.Space), uint64(p.Form), uint64(len(p.Name)))
+		dst = append(dst, p.Name...)
+		put(uint64(len(p.Payload)))
+		dst = append(dst, p.Payload...)
 	}
 	return dst
 }
@@ -135,8 +154,11 @@ func DecodeManifest(data []byte) (*Manifest, error) {
 	optional(func(k *Keyspace) *int64 { return &k.Subexpiring })
 	optional(func(k *Keyspace) *int64 { return &k.DeadlineSeconds })
 	if len(d.rest) > 0 {
-		m.Order, m.Slots = BySlot, make([][]SlotCount, len(m.Databases))
-		if d.uvarint() != uint64(BySlot) {
+		switch d.uvarint() {
+		case uint64(ByName):
+		case uint64(BySlot):
+			m.Order, m.Slots = BySlot, make([][]SlotCount, len(m.Databases))
+		default:
 			return nil, ErrMalformed
 		}
 	}
@@ -149,6 +171,14 @@ func DecodeManifest(data []byte) (*Manifest, error) {
 			}
 			m.Slots[db] = append(m.Slots[db], SlotCount{slot.Slot(next + gap), d.int64()})
 			next += gap + 1
+		}
+	}
+	if len(d.rest) > 0 {
+		for range d.count() {
+			p := Parked{Space: uint32(d.uvarint()), Form: Form(d.uvarint())}
+			p.Name = append([]byte{}, d.take(d.uvarint())...)
+			p.Payload = append([]byte{}, d.take(d.uvarint())...)
+			m.Parked = append(m.Parked, p)
 		}
 	}
 	return m, d.finish()

@@ -28,6 +28,7 @@ var (
 const (
 	errBadFooter  = Error("ERR DUMP payload version or checksum are wrong")
 	errBadPayload = Error("ERR Bad data format")
+	errBusyKey    = Error("BUSYKEY Target key name already exists.")
 )
 
 func dump(tx *kv.Tx, args Args, out *Reply) error {
@@ -84,14 +85,9 @@ func restore(conf *settings.Values, tx *kv.Tx, args Args, out *Reply) error {
 		return err
 	}
 	key := tx.Key(args[1])
-	if key.Exists() && !o.replace {
-		return Error("BUSYKEY Target key name already exists.")
-	}
-	deadline, err := args.Int(2)
+	deadline, lapsed, err := o.admit(tx, key, args, 2)
 	if err != nil {
 		return err
-	} else if deadline < 0 {
-		return Error("ERR Invalid TTL value, must be >= 0")
 	}
 	value := tx.Scratch()
 	if err := readPayload(conf, args[3], value); err != nil {
@@ -99,10 +95,7 @@ func restore(conf *settings.Values, tx *kv.Tx, args Args, out *Reply) error {
 	}
 	out.OK()
 
-	if deadline != kv.NoDeadline && !o.absolute {
-		deadline += tx.Now() // Redis quirk: a sum that overflows lies in the past.
-	}
-	if deadline < 0 || deadline != kv.NoDeadline && tx.Lapsed(deadline) {
+	if lapsed {
 		newArgsBuilder().word("DEL").add(args[1]).journal(tx)
 		key.Delete()
 		return nil
@@ -110,6 +103,27 @@ func restore(conf *settings.Values, tx *kv.Tx, args Args, out *Reply) error {
 	if !tx.Replaying() {
 		o.journal(tx, args[1], deadline, dataset.Portable(args[3], value))
 	}
+	o.publish(value, key, deadline)
+	return nil
+}
+
+// admit checks that the key may be written, and returns the deadline that the argument at ttlAt gives it.
+func (o *restoreOptions) admit(tx *kv.Tx, key kv.Key, args Args, ttlAt int) (deadline int64, lapsed bool, err error) {
+	if key.Exists() && !o.replace {
+		return 0, false, errBusyKey
+	}
+	if deadline, err = args.Int(ttlAt); err != nil {
+		return 0, false, err
+	} else if deadline < 0 {
+		return 0, false, Error("ERR Invalid TTL value, must be >= 0")
+	}
+	if deadline != kv.NoDeadline && !o.absolute {
+		deadline += tx.Now() // Redis quirk: a sum that overflows lies in the past.
+	}
+	return deadline, deadline < 0 || deadline != kv.NoDeadline && tx.Lapsed(deadline), nil
+}
+
+func (o *restoreOptions) publish(value, key kv.Key, deadline int64) {
 	value.SetDeadline(deadline)
 	value.MoveTo(key)
 	if o.idleSeconds >= 0 {
@@ -117,7 +131,6 @@ func restore(conf *settings.Values, tx *kv.Tx, args Args, out *Reply) error {
 	} else if o.frequency >= 0 {
 		key.SetFrequency(uint8(o.frequency))
 	}
-	return nil
 }
 
 func (o *restoreOptions) journal(tx *kv.Tx, name []byte, deadline int64, payload []byte) {

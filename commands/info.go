@@ -254,6 +254,7 @@ func infoStats(srv *Server, r *infoReport) {
 	r.number("latest_fork_usec", 0)
 	r.number("total_forks", 0)
 	r.number("migrate_cached_sockets", int64(srv.migrations.Idle()))
+	r.number("migrate_partial_keys", int64(len(srv.store.Parked())))
 	trackedKeys, trackedItems, trackedPrefixes := srv.tracking.totals()
 	r.number("tracking_total_keys", trackedKeys)
 	r.number("tracking_total_items", trackedItems)

@@ -21,9 +21,9 @@ var keyUses = map[string][]string{
 	"blmpop blpop brpop bzmpop bzpopmax bzpopmin getdel hgetdel lmpop lpop migrate rpop spop zmpop zpopmax zpopmin": {"RW access delete"},
 	"bitop geosearchstore sdiffstore sinterstore sunionstore zdiffstore zinterstore zrangestore zunionstore":        {"OW update", "RO access"},
 
-	"blmove brpoplpush lmove rpoplpush smove":         {"RW access delete", "RW insert"},
-	"copy georadius georadiusbymember sort":           {"RO access", "OW update"},
-	"mset msetex psetex restore restore-asking setex": {"OW update"},
+	"blmove brpoplpush lmove rpoplpush smove":                       {"RW access delete", "RW insert"},
+	"copy georadius georadiusbymember sort":                         {"RO access", "OW update"},
+	"mset msetex psetex restore restore-asking restore-piece setex": {"OW update"},
 	"msetnx setnx":                     {"OW insert"},
 	"del unlink":                       {"RM delete"},
 	"rename":                           {"RW access delete", "OW update"},

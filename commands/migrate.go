@@ -18,6 +18,7 @@ import (
 var _ = register(Spec{Name: "migrate", Arity: -6, Keys: keyFunc(migrateKeys).reportedAt(3), Flags: Write, ACL: aclKeyspace | aclDangerous,
 	Summary: "Move or copy keys to another server.",
 	Differences: "Commands on other keys go on meanwhile, unless it runs in a MULTI or script, or a command that runs alone is waiting for it. " +
+		"A key of over 512 KB goes to Cairn in pieces, whatever its size, and appears there at once. " +
 		"The target may be Redis from 7.2 on, or Valkey, if it has what the values use.",
 	RunIn: migrate})
 

@@ -28,13 +28,14 @@ type sampler struct {
 	peakAt    time.Time
 }
 
-// Sample keeps INFO's rates and peak of memory up to date, until the server shuts down.
+// Sample keeps INFO's rates and peak of memory up to date, and drops half-received keys, until the server shuts down.
 func (srv *Server) Sample() {
 	ticker := time.NewTicker(sampleInterval)
 	defer ticker.Stop()
 	for {
 		srv.sampleTraffic(time.Now())
 		srv.usedMemory(srv.store.Stats())
+		srv.sweepArrivals()
 		select {
 		case <-ticker.C:
 		case <-srv.shutdown:

@@ -70,6 +70,7 @@ type Server struct {
 	access    access
 
 	migrations migration.Sender
+	arrivals   arrivals
 
 	sessionsMu sync.Mutex
 	sessions   map[int64]*Session

@@ -31,7 +31,7 @@ func TestTableAgreesWithRedis(t *testing.T) {
 			t.Fatal(err)
 		}
 		want, got := reply.Items[0], cairn.do("COMMAND", "INFO", c.fullName).Items[0]
-		if c.fullName == "ship" { // Cairn's own.
+		if strings.HasPrefix(c.Differences, "It is Cairn's own.") {
 			continue
 		}
 		if want.IsNull() {

@@ -48,6 +48,7 @@ func (s *Store) CheckRows(ctx context.Context, progress func(done, total int64))
 			c.expect(!ids[space.id] && space.id > 0 && space.id < s.nextSpace, "database %d has a keyspace id that is free or shared", int64(db))
 			ids[space.id] = true
 			c.keyspace(db, space)
+			c.parked(space)
 		}
 		// The rows of a damaged key were not all counted.
 		if len(c.problems) == 0 {

@@ -24,6 +24,7 @@ type pending struct {
 	deadSpaces  []uint32
 	unpublished map[codec.ObjectName]struct{}
 	trims       []*codec.Trim
+	parked      map[parkingPlace]*entry
 }
 
 // spanBytes is about what a pending range delete takes.
@@ -232,6 +233,7 @@ func (s *Store) manifest() *codec.Manifest {
 			m.Slots = append(m.Slots, k.slots.describe())
 		}
 	}
+	m.Parked = s.describeParked()
 	m.Unpublished = slices.SortedFunc(maps.Keys(s.pending.unpublished), compareObjects)
 	for _, trim := range s.pending.trims {
 		m.Trims = append(m.Trims, *trim)

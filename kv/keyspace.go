@@ -177,6 +177,7 @@ func (tx *Tx) Flush(db int) {
 	if tx.observer != nil {
 		tx.observer.Flushing(tx, db)
 	}
+	tx.dropParked(db)
 	if old := s.keyspaces()[db]; old.keys.Load() > 0 {
 		if s.nextSpace == math.MaxUint32 {
 			must(errors.New("the store has used up its four billion flushes"))

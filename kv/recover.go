@@ -41,6 +41,7 @@ func (s *Store) loadManifest() error {
 	s.functions.Store(&m.Functions)
 	s.opts.Databases = cmp.Or(s.opts.Databases, len(m.Databases), 16)
 	s.loadKeyspaces(m)
+	s.loadParked(m.Parked)
 	for _, name := range m.Unpublished {
 		s.deleteObject(name)
 	}

@@ -123,6 +123,9 @@ func (s Stream) Producers(yield func(producer []byte, receipts []Receipt) bool) 
 	}
 }
 
+// Commit journals the command's changes, which must be its last, so that Wait lets go of the locks again.
+func (tx *Tx) Commit() { tx.commit() }
+
 // Wait runs something slow that does not use the store, with the command's keys reserved but not locked. Checkpoints
 // and other keys go on meanwhile. In a Batch, or after a change, the locks stay held.
 func (tx *Tx) Wait(slow func()) {

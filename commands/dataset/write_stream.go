@@ -9,17 +9,18 @@ import (
 const maxNodeBytes = 1 << 20
 
 // eachEntry visits a stream's entries, and tells which of them start a node.
-func (v *valueWriter) eachEntry(s kv.Stream, visit func(id kv.StreamID, startsNode bool)) {
+func eachEntry(s kv.Stream, visit func(id kv.StreamID, fields [][]byte, startsNode bool) bool) {
 	var node int64
+	var fields [][]byte
 	bytes := maxNodeBytes
 	for e := range s.Range(0, s.Len(), false) {
 		starts := e.Node != node || bytes >= maxNodeBytes
 		if starts {
 			node, bytes = e.Node, 0
 		}
-		v.fields = appendFields(v.fields[:0], e)
-		bytes += textBytes(v.fields)
-		if visit(e.ID, starts); v.w.Err() != nil {
+		fields = appendFields(fields[:0], e)
+		bytes += textBytes(fields)
+		if !visit(e.ID, fields, starts) {
 			return
 		}
 	}
@@ -28,13 +29,17 @@ func (v *valueWriter) eachEntry(s kv.Stream, visit func(id kv.StreamID, startsNo
 // writeStream reads the entries twice, because the number of nodes comes first.
 func (v *valueWriter) writeStream(s kv.Stream) {
 	w, nodes := v.w, 0
-	v.eachEntry(s, func(_ kv.StreamID, startsNode bool) {
+	eachEntry(s, func(_ kv.StreamID, _ [][]byte, startsNode bool) bool {
 		if startsNode {
 			nodes++
 		}
+		return w.Err() == nil
 	})
 	w.BeginStream(nodes)
-	v.eachEntry(s, func(id kv.StreamID, startsNode bool) { w.Entry(rdb.StreamID(id), v.fields, startsNode) })
+	eachEntry(s, func(id kv.StreamID, fields [][]byte, startsNode bool) bool {
+		w.Entry(rdb.StreamID(id), fields, startsNode)
+		return w.Err() == nil
+	})
 
 	groups := s.GroupCount()
 	w.Counters(countersOf(s), groups)

@@ -44,8 +44,7 @@ func needOf(k kv.Key) need {
 // valueWriter writes keys' values. It is the rdb.Visitor for all but streams.
 type valueWriter struct {
 	rdb.Discard
-	w      *rdb.Writer
-	fields [][]byte
+	w *rdb.Writer
 }
 
 func (v *valueWriter) write(k kv.Key) error {

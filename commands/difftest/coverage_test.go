@@ -26,7 +26,8 @@ func TestEveryDataCommandIsGenerated(t *testing.T) {
 	for _, entry := range table.Items {
 		name, details := entry.Items[0].Text, entry.Leaves()
 		// MIGRATE is left out, because a mutated one would connect to whatever its arguments spell.
-		if !generated[name] && name != "migrate" && (slices.Contains(details, "@read") || slices.Contains(details, "@write")) {
+		// Redis has no RESTORE-PIECE.
+		if !generated[name] && name != "migrate" && name != "restore-piece" && (slices.Contains(details, "@read") || slices.Contains(details, "@write")) {
 			t.Errorf("%s has no generator: add it to families_test.go", name)
 		}
 		delete(generated, name)

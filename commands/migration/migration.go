@@ -1,7 +1,8 @@
-// Package migration sends keys to another server with RESTORE, for MIGRATE.
+// Package migration sends keys to another server for MIGRATE: with RESTORE, or a big one to Cairn in pieces.
 //
-// A key counts as stored only once the target has answered OK for it. After a timeout it may be on both servers, but
-// never on neither. The keys stay reserved throughout, and no lock is held while the network is slow.
+// A key counts as stored only once the target has answered OK for it, and in a cluster only once the target's replicas
+// have it too. After a timeout it may be on both servers, but never on neither.
+// The keys stay reserved throughout, and no lock is held while the network is slow.
 package migration
 
 import (
@@ -26,6 +27,14 @@ type Job struct {
 	DB      int64
 	Keys    [][]byte // which exist
 	Replace bool
+	// InCluster sends RESTORE-ASKING, and waits for the target's replicas.
+	InCluster bool
+	// Check, if set, comes before each write to the network. Its error ends the job.
+	Check func() error
+	// Supersede, if set, removes the target's copies of keys that it has refused with BUSYKEY. They are then sent again.
+	Supersede func(names [][]byte) error
+	// Unsure, if set, is called if the target may have stored keys that are not reported as stored.
+	Unsure func()
 	// Cancel ends the job when it is closed.
 	Cancel <-chan struct{}
 }
@@ -55,7 +64,7 @@ const (
 )
 
 // Send runs a job inside the transaction that holds its keys. It returns those that the target has stored, and
-// the first failure, which is a remote.ReplyError or an *IOError.
+// the first failure, which is a remote.ReplyError, an *IOError, or that of Check.
 func (s *Sender) Send(tx *kv.Tx, job Job) (stored [][]byte, err error) {
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
@@ -74,13 +83,13 @@ func (s *Sender) Send(tx *kv.Tx, job Job) (stored [][]byte, err error) {
 		return nil, err
 	}
 	defer context.AfterFunc(ctx, t.link.close)()
-	for batch := range slices.Chunk(job.Keys, maxUnanswered) {
-		// Valkey has its own format for fields that expire, and refuses Redis's.
-		var again [][]byte
-		if again, err = t.exchange(batch, false); err == nil && len(again) > 0 {
-			_, err = t.exchange(again, true)
+	defer func() {
+		if !t.sound && job.Unsure != nil {
+			job.Unsure()
 		}
-		if err != nil {
+	}()
+	for batch := range slices.Chunk(job.Keys, maxUnanswered) {
+		if err = t.sendBatch(batch); err != nil {
 			return t.stored, cmp.Or(t.refusal, err)
 		}
 	}
@@ -88,18 +97,76 @@ func (s *Sender) Send(tx *kv.Tx, job Job) (stored [][]byte, err error) {
 	return t.stored, t.refusal
 }
 
+// errCutShort marks a refusal after which the connection is of no use.
+var errCutShort = errors.New("a key was cut short")
+
 type transfer struct {
 	Job
 	tx   *kv.Tx
 	link *link
 	buf  []byte
 
-	sound   bool // no request is cut short or unanswered
-	stored  [][]byte
-	refusal error // the first
+	sound       bool // no request is cut short or unanswered
+	stored      [][]byte
+	unconfirmed [][]byte // stored, but perhaps not on the target's replicas
+	busy        [][]byte // refused with BUSYKEY, and not yet superseded
+	superseding bool
+	refusal     error // the first
 }
 
-// exchange sends keys and reads the replies. It returns the keys that are worth another try in Valkey's format.
+func (t *transfer) sendBatch(names [][]byte) error {
+	t.busy, t.superseding = nil, t.Supersede != nil
+	if err := t.send(names); err != nil || len(t.busy) == 0 {
+		return err
+	}
+	var err error
+	if t.tx.Wait(func() { err = t.Supersede(t.busy) }); err != nil {
+		t.refusal = cmp.Or(t.refusal, err)
+		return nil
+	}
+	t.superseding = false
+	return t.send(t.busy)
+}
+
+func (t *transfer) send(names [][]byte) error {
+	var whole [][]byte
+	for _, name := range names {
+		reply := errWantsWhole
+		if isBig(t.tx.Key(name)) {
+			reply = t.sendPieces(name)
+		}
+		if reply == errWantsWhole {
+			whole = append(whole, name)
+		} else if err := t.note(name, reply); err != nil {
+			return err
+		}
+	}
+	// Valkey has its own format for fields that expire, and refuses Redis's.
+	again, err := t.exchange(whole, false)
+	if err == nil && len(again) > 0 {
+		_, err = t.exchange(again, true)
+	}
+	return err
+}
+
+// note takes the target's answer for a key, and returns it if it ends the job.
+func (t *transfer) note(name []byte, reply error) error {
+	switch refusal, refused := errors.AsType[remote.ReplyError](reply); {
+	case reply == nil && t.InCluster:
+		t.unconfirmed = append(t.unconfirmed, name)
+	case reply == nil:
+		t.stored = append(t.stored, name)
+	case !refused || errors.Is(reply, errCutShort):
+		return reply
+	case refusal.Code() == "BUSYKEY" && t.superseding:
+		t.busy = append(t.busy, name)
+	default:
+		t.refusal = cmp.Or(t.refusal, reply)
+	}
+	return nil
+}
+
+// exchange sends keys whole and reads the replies. It returns the keys that are worth another try in Valkey's format.
 func (t *transfer) exchange(names [][]byte, valkey bool) (again [][]byte, err error) {
 	versions := make([]rdb.Version, len(names))
 	for i, name := range names {
@@ -111,39 +178,63 @@ func (t *transfer) exchange(names [][]byte, valkey bool) (again [][]byte, err er
 			return nil, err
 		}
 	}
+	if t.InCluster {
+		t.requestWait()
+	}
 	if err := t.flush(); err != nil {
 		return nil, err
 	}
 	t.tx.Wait(func() {
 		for i := 0; i < len(names) && err == nil; i++ {
 			reply := t.link.awaitOK()
-			switch refusal, refused := errors.AsType[remote.ReplyError](reply); {
-			case reply == nil:
-				t.stored = append(t.stored, names[i])
-			case !refused:
-				err = reply
-			case versions[i] == rdb.Redis74 && refusal == "ERR DUMP payload version or checksum are wrong":
+			if versions[i] == rdb.Redis74 && reply == error(remote.ReplyError("ERR DUMP payload version or checksum are wrong")) {
 				again = append(again, names[i])
-			default:
-				t.refusal = cmp.Or(t.refusal, reply)
+			} else {
+				err = t.note(names[i], reply)
 			}
 		}
+		if err == nil && t.InCluster {
+			err = confirmation(t.link.awaitOK())
+		}
 	})
+	if err == nil {
+		t.stored, t.unconfirmed = append(t.stored, t.unconfirmed...), nil
+	}
 	return again, err
+}
+
+// requestWait asks the target to answer once its replicas have all that was sent, or just before the timeout.
+func (t *transfer) requestWait() {
+	t.buf = remote.AppendCommand(t.buf, "RESTORE-WAIT", strconv.FormatInt(t.Target.Timeout.Milliseconds()*9/10, 10))
+}
+
+// confirmation judges the answer to requestWait. A target that lacks the command gives no more than Redis does.
+func confirmation(reply error) error {
+	if lacks(reply) {
+		return nil
+	}
+	return reply
+}
+
+func (t *transfer) ttl(key kv.Key) string {
+	var ms int64
+	if deadline := key.Deadline(); deadline != kv.NoDeadline {
+		ms = max(deadline-t.tx.Store().Now(), 1)
+	}
+	return strconv.FormatInt(ms, 10)
 }
 
 func (t *transfer) restore(name []byte, key kv.Key, version rdb.Version) error {
 	payload := dataset.NewPayload(key, version)
-	var ttlMs int64
-	if deadline := key.Deadline(); deadline != kv.NoDeadline {
-		ttlMs = max(deadline-t.tx.Store().Now(), 1)
+	command, ttl := "RESTORE", t.ttl(key)
+	if t.InCluster {
+		command = "RESTORE-ASKING"
 	}
 	count, end := 4, "\r\n"
 	if t.Replace {
 		count, end = 5, "\r\n$7\r\nREPLACE\r\n"
 	}
-	ttl := strconv.FormatInt(ttlMs, 10)
-	t.buf = fmt.Appendf(t.buf, "*%d\r\n$7\r\nRESTORE\r\n$%d\r\n%s\r\n$%d\r\n%s\r\n$%d\r\n", count, len(name), name, len(ttl), ttl, payload.Size)
+	t.buf = fmt.Appendf(t.buf, "*%d\r\n$%d\r\n%s\r\n$%d\r\n%s\r\n$%d\r\n%s\r\n$%d\r\n", count, len(command), command, len(name), name, len(ttl), ttl, payload.Size)
 	err := payload.Send(func(piece []byte) error {
 		if t.buf = append(t.buf, piece...); len(t.buf) < flushBytes {
 			return nil
@@ -155,7 +246,17 @@ func (t *transfer) restore(name []byte, key kv.Key, version rdb.Version) error {
 }
 
 func (t *transfer) flush() (err error) {
-	t.tx.Wait(func() { err = t.link.write(t.buf) })
+	if len(t.buf) == 0 {
+		return nil
+	}
+	t.tx.Wait(func() {
+		if t.Check != nil {
+			err = t.Check()
+		}
+		if err == nil {
+			err = t.link.write(t.buf)
+		}
+	})
 	t.buf = t.buf[:0]
 	return err
 }
