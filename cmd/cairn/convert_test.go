@@ -4,6 +4,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -120,4 +121,12 @@ func TestImportTakesANodesSlots(t *testing.T) {
 	jobSucceeds(t, "import", "--dir", dir, "--merge", "--cluster", source)
 	inMode(t, dir, "cluster")
 	mentions(t, jobSucceeds(t, "export", "--dir", dir, source), "2 keys and 1 function library")
+}
+
+func TestImportOfANodeThatGaveSlotsAway(t *testing.T) {
+	t.Parallel()
+	holds(t, storeOf(t, slices.Concat(slottedKeys, []string{"TRIMSLOTS RANGES 2 0 866 12182 12182", "SET foo back"})...), "SET bar 1", "SET foo back")
+	for _, bad := range []string{"TRIMSLOTS", "TRIMSLOTS RANGES 2 0 1", "TRIMSLOTS RANGES 1 0 16384"} {
+		jobFails(t, "does not name ranges", "import", "--dir", t.TempDir(), putFile(t, t.TempDir(), "file", aofOf(bad)))
+	}
 }

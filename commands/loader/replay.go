@@ -119,6 +119,9 @@ func (r *replay) do(args [][]byte, offset int64) error {
 	if err := context.Cause(r.ctx); err != nil {
 		return err
 	}
+	if commands.Args(args).Is(0, "trimslots") {
+		return r.trimSlots(args)
+	}
 	onData, known := commands.BearsOnData(args)
 	if !known {
 		return r.unknown(args, offset)
@@ -300,8 +303,7 @@ func (r *replay) prune(db int, name []byte, key kv.Key, nowMs int64) error {
 	default:
 		return context.Cause(r.ctx)
 	}
-	r.tx.Declare(name)
-	return r.tx.Run(kv.Write, nil, func() error { r.tx.Key(name).Delete(); return nil })
+	return r.remove(db, name)
 }
 
 // hasLapsed reports whether a key's deadline has passed, or that of each of its fields.
