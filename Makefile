@@ -70,13 +70,13 @@ test-race:
 
 # Adds the tests that need real Redis or its tools.
 test-compat:
-	tools/install-peers redis-server valkey-server
+	tools/install-peers redis-server valkey-server etcd
 	$(WITH_PEERS) go test -tags compat ./...
 
 # Runs jobs on real client libraries. Also needs npm, and Debian's packages.
 # The same jobs on Redis too: make test-apps ARGS='-tags apps,compat'
 test-apps:
-	tools/install-peers redis-server celery bullmq ruby-sidekiq php-redis prometheus-redis-exporter
+	tools/install-peers redis-server etcd celery bullmq ruby-sidekiq php-redis prometheus-redis-exporter
 	$(WITH_PEERS) go test -tags apps -run '^TestApp' -count 1 -parallel 8 $(ARGS) ./cmd/cairn ./tools/bench
 
 # A cache that checkouts share would hand one of them the findings of another, with that one's paths.

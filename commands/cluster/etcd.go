@@ -1,0 +1,331 @@
+package cluster
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
+	"go.etcd.io/etcd/api/v3/mvccpb"
+	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"go.uber.org/zap"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/backoff"
+	"google.golang.org/grpc/codes"
+	grpcstatus "google.golang.org/grpc/status"
+)
+
+const (
+	headKey     = "head"
+	shardsDir   = "shards/"
+	sessionsDir = "sessions/"
+
+	// firstTry is how long a request gets before another member of etcd is tried. Each further try gets twice as long.
+	firstTry   = 350 * time.Millisecond
+	retryPause = 50 * time.Millisecond
+	// maxRedialPause is short, because a lease has little time left when etcd returns.
+	maxRedialPause = 250 * time.Millisecond
+	dialTimeout    = 5 * time.Second
+	pingPeriod     = 10 * time.Second
+)
+
+// errLostTrack means that the state must be read afresh.
+var errLostTrack = errors.New("etcd's changes do not follow from the last known state")
+
+// etcdStore is one cluster name's keys in etcd.
+type etcdStore struct {
+	client *clientv3.Client
+	stop   context.CancelFunc
+	prefix string
+	// cause is why the last request failed. The client reports only that its time ran out.
+	cause atomic.Pointer[string]
+
+	// Renewals share a stream, because with a password each new one costs etcd a login.
+	renewals     pb.Lease_LeaseKeepAliveClient
+	stopRenewals context.CancelFunc
+}
+
+// reading is a state as etcd had it at a revision.
+type reading struct {
+	*state
+	rawHead  string
+	revision int64
+}
+
+func dialEtcd(ctx context.Context, conf Etcd, name string) (*etcdStore, error) {
+	life, stop := context.WithCancel(context.Background())
+	defer context.AfterFunc(ctx, stop)()
+	e := &etcdStore{stop: stop, prefix: "/cairn/" + name + "/"}
+	redial := backoff.DefaultConfig
+	redial.BaseDelay, redial.MaxDelay = retryPause, maxRedialPause
+	var err error
+	e.client, err = clientv3.New(clientv3.Config{
+		Context: life, Endpoints: conf.Endpoints, Username: conf.User, Password: conf.Password, TLS: conf.TLS, Logger: zap.NewNop(),
+		DialTimeout: dialTimeout, DialKeepAliveTime: pingPeriod, DialKeepAliveTimeout: dialTimeout,
+		DialOptions: []grpc.DialOption{
+			grpc.WithConnectParams(grpc.ConnectParams{Backoff: redial, MinConnectTimeout: dialTimeout}),
+			grpc.WithChainUnaryInterceptor(e.noteCause),
+		},
+	})
+	if err != nil {
+		stop()
+		return nil, e.explain(err)
+	}
+	return e, nil
+}
+
+func (e *etcdStore) close() {
+	_ = e.client.Close() // It reports its own cancellation.
+	e.stop()
+}
+
+func (e *etcdStore) noteCause(ctx context.Context, method string, req, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, opts ...grpc.CallOption) error {
+	err := invoke(ctx, method, req, reply, conn, opts...)
+	if err == nil {
+		e.cause.Store(nil)
+	} else if _, cause, found := strings.Cut(grpcstatus.Convert(err).Message(), "latest balancer error: "); found {
+		e.cause.Store(&cause)
+	}
+	return err
+}
+
+func (e *etcdStore) explain(err error) error {
+	if _, refused := errors.AsType[rpctypes.EtcdError](err); refused {
+		return err
+	}
+	if cause := e.cause.Load(); cause != nil {
+		return errors.New(*cause)
+	}
+	if errors.Is(err, context.DeadlineExceeded) {
+		return errors.New("no answer in time")
+	}
+	return err
+}
+
+// try repeats a request until etcd has answered or refused it, or ctx ends.
+func (e *etcdStore) try(ctx context.Context, request func(context.Context) error) error {
+	for limit := firstTry; ; {
+		one, cancel := context.WithTimeout(clientv3.WithRequireLeader(ctx), limit)
+		err := clientv3.ContextError(one, request(one))
+		if one.Err() != nil {
+			limit *= 2
+		}
+		cancel()
+		if refusal, ok := errors.AsType[rpctypes.EtcdError](err); err == nil || ok && refusal.Code() != codes.Unavailable {
+			return err
+		}
+		if !sleep(ctx, retryPause) {
+			return e.explain(err)
+		}
+	}
+}
+
+// apply takes in one key's new value, or with nil its removal.
+func (r *reading) apply(key string, kv *mvccpb.KeyValue) (err error) {
+	if id, ok := strings.CutPrefix(key, shardsDir); ok {
+		if delete(r.shards, id); kv != nil {
+			r.shards[id] = new(shard)
+			err = json.Unmarshal(kv.Value, r.shards[id])
+		}
+	} else if id, ok := strings.CutPrefix(key, sessionsDir); ok {
+		if delete(r.sessions, id); kv != nil {
+			s := session{lease: kv.Lease}
+			err = json.Unmarshal(kv.Value, &s)
+			r.sessions[id] = s
+		}
+	} else if key == headKey {
+		if r.head, r.rawHead = (head{}), ""; kv != nil {
+			r.rawHead, err = string(kv.Value), json.Unmarshal(kv.Value, &r.head)
+		}
+	}
+	if err != nil {
+		return fmt.Errorf("the key %q is damaged: %w", key, err)
+	}
+	return nil
+}
+
+func (e *etcdStore) decode(kvs []*mvccpb.KeyValue, revision int64) (reading, error) {
+	r := reading{state: &state{shards: map[string]*shard{}, sessions: map[string]session{}}, revision: revision}
+	for _, kv := range kvs {
+		if err := r.apply(strings.TrimPrefix(string(kv.Key), e.prefix), kv); err != nil {
+			return r, err
+		}
+	}
+	return r, r.check()
+}
+
+// read returns the keys under the prefix, or just the head.
+func (e *etcdStore) read(ctx context.Context, all bool) (reading, error) {
+	key, opts := e.prefix+headKey, []clientv3.OpOption(nil)
+	if all {
+		key, opts = e.prefix, append(opts, clientv3.WithPrefix())
+	}
+	var resp *clientv3.GetResponse
+	err := e.try(ctx, func(ctx context.Context) (err error) {
+		resp, err = e.client.Get(ctx, key, opts...)
+		return err
+	})
+	if err != nil {
+		return reading{}, err
+	}
+	r, err := e.decode(resp.Kvs, resp.Header.Revision)
+	if err != nil {
+		err = fmt.Errorf("cannot use the map under %s: %w", e.prefix, err)
+	}
+	return r, err
+}
+
+// advance returns the reading after some whole revisions, each of which a node must have made from the one before.
+func (e *etcdStore) advance(from reading, events []*clientv3.Event) (reading, error) {
+	r := from
+	r.state = &state{head: from.head, shards: maps.Clone(from.shards), sessions: maps.Clone(from.sessions)}
+	headRevision := int64(0)
+	for _, event := range events {
+		key, kv, before := strings.TrimPrefix(string(event.Kv.Key), e.prefix), event.Kv, r.Version
+		if r.revision = kv.ModRevision; event.Type == mvccpb.DELETE {
+			kv = nil
+		}
+		if err := r.apply(key, kv); err != nil {
+			return r, err
+		}
+		if key == headKey {
+			headRevision = r.revision
+		}
+		// A transaction writes the head first.
+		if key == headKey && (kv == nil || r.Previous != before) || strings.HasPrefix(key, shardsDir) && headRevision != r.revision {
+			return r, errLostTrack
+		}
+	}
+	return r, r.check()
+}
+
+// watch passes on each later reading, until it fails or ctx ends.
+func (e *etcdStore) watch(ctx context.Context, r reading, seen func(reading) error) (err error) {
+	watcher := clientv3.NewWatcher(e.client) // One of its own, so that it may go to another member.
+	defer func() { _ = watcher.Close() }()
+	for resp := range watcher.Watch(clientv3.WithRequireLeader(ctx), e.prefix, clientv3.WithPrefix(), clientv3.WithRev(r.revision+1)) {
+		if err = resp.Err(); err == nil {
+			r, err = e.advance(r, resp.Events)
+		}
+		if err == nil {
+			err = seen(r)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return ctx.Err()
+}
+
+// commit writes a sealed draft if the head is still rawHead. After an error it may yet take effect.
+func (e *etcdStore) commit(ctx context.Context, rawHead string, d *draft) (done bool, err error) {
+	var ops []clientv3.Op
+	put := func(key string, record any, opts ...clientv3.OpOption) {
+		value, failure := json.Marshal(record)
+		ops, err = append(ops, clientv3.OpPut(e.prefix+key, string(value), opts...)), errors.Join(err, failure)
+	}
+	put(headKey, d.head)
+	for id := range d.touched {
+		if sh := d.shards[id]; sh != nil {
+			put(shardsDir+id, sh)
+		} else {
+			ops = append(ops, clientv3.OpDelete(e.prefix+shardsDir+id))
+		}
+	}
+	if s := d.sessions[d.self]; d.registered {
+		put(sessionsDir+d.self, s, clientv3.WithLease(clientv3.LeaseID(s.lease)))
+	}
+	if err != nil {
+		return false, err
+	}
+	unchanged := clientv3.Compare(clientv3.Value(e.prefix+headKey), "=", rawHead)
+	if rawHead == "" {
+		unchanged = clientv3.Compare(clientv3.CreateRevision(e.prefix+headKey), "=", 0)
+	}
+	err = e.try(ctx, func(ctx context.Context) error {
+		resp, err := e.client.Txn(ctx).If(unchanged).Then(ops...).Else(clientv3.OpGet(e.prefix + headKey)).Commit()
+		if err != nil {
+			return err
+		}
+		if done = resp.Succeeded; !done { // An earlier try may have got through.
+			now, err := e.decode(resp.Responses[0].GetResponseRange().GetKvs(), 0)
+			done = err == nil && now.Change == d.Change
+		}
+		return nil
+	})
+	return done, err
+}
+
+// lease is a lease as etcd last confirmed it. It lasts at least until sent + ttl.
+type lease struct {
+	id   int64 // 0 for none
+	ttl  time.Duration
+	sent time.Time
+}
+
+func (e *etcdStore) grant(ctx context.Context, ttl time.Duration) (l lease, err error) {
+	err = e.try(ctx, func(ctx context.Context) error {
+		sent := time.Now()
+		resp, err := e.client.Grant(ctx, max(1, int64(ttl/time.Second)))
+		if err == nil {
+			l = lease{int64(resp.ID), time.Duration(resp.TTL) * time.Second, sent}
+		}
+		return err
+	})
+	return l, err
+}
+
+// renew returns no lease if it has lapsed. Only one goroutine may call it.
+func (e *etcdStore) renew(ctx context.Context, id int64) (l lease, err error) {
+	err = e.try(ctx, func(ctx context.Context) (err error) {
+		life := e.client.Ctx()
+		if e.renewals == nil {
+			life, e.stopRenewals = context.WithCancel(clientv3.WithRequireLeader(life))
+		}
+		keep := context.AfterFunc(ctx, e.stopRenewals)
+		defer func() {
+			if !keep() || err != nil {
+				e.stopRenewals()
+				e.renewals = nil
+			}
+		}()
+		if e.renewals == nil {
+			if e.renewals, err = pb.NewLeaseClient(e.client.ActiveConnection()).LeaseKeepAlive(life, grpc.WaitForReady(true)); err != nil {
+				return err
+			}
+		}
+		sent := time.Now()
+		if err := e.renewals.Send(&pb.LeaseKeepAliveRequest{ID: id}); err != nil {
+			return err
+		}
+		resp, err := e.renewals.Recv()
+		if err == nil && resp.TTL > 0 {
+			l = lease{id, time.Duration(resp.TTL) * time.Second, sent}
+		}
+		return err
+	})
+	return l, err
+}
+
+// revoke ends a session early. If it fails, the lease lapses.
+func (e *etcdStore) revoke(ctx context.Context, id int64) {
+	ctx, cancel := context.WithTimeout(ctx, firstTry)
+	defer cancel()
+	_, _ = e.client.Revoke(ctx, clientv3.LeaseID(id))
+}
+
+// sleep reports whether all of d has passed.
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return ctx.Err() == nil
+	case <-ctx.Done():
+		return false
+	}
+}
