@@ -14,7 +14,7 @@ PREFIX ?= /usr/local
 BASE = $(filter-out /usr /usr/local,$(PREFIX))
 PROGRAM = bin/cairn
 
-.PHONY: install install-files package test-package build run test test-race test-compat test-apps lint bench
+.PHONY: install install-files package test-package build run run-cluster test test-race test-compat test-apps lint bench
 
 build:
 	go build -o bin/cairn ./cmd/cairn
@@ -61,6 +61,11 @@ test-package: package
 run: build
 	bin/cairn serve --dir ./data --bind 127.0.0.1 --port 6379 $(ARGS)
 
+# etcd and six nodes from port 7001 up. Elsewhere: make run-cluster PORT=7101 DIR=/tmp/cluster ARGS='--maxmemory 1gb'
+run-cluster: build
+	tools/install-peers redis-server etcd
+	$(WITH_PEERS) exec tools/run-cluster $(ARGS)
+
 test:
 	go test ./...
 
@@ -87,6 +92,6 @@ lint:
 
 # Other suites and sizes: make bench ARGS='--suites big,memory'
 bench: build
-	tools/install-peers redis-server kvrocks bullmq
+	tools/install-peers redis-server kvrocks bullmq etcd
 	go build -o bin/bench ./tools/bench
 	$(WITH_PEERS) bin/bench --chart bin/benchmarks.svg $(ARGS)
