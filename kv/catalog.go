@@ -52,14 +52,19 @@ func (s *Store) peek(section, key []byte, wait bool, visit func(value []byte)) v
 		return rowUnknown
 	}
 	p := probes.Get().(*probe)
-	defer probes.Put(p)
+	defer p.recycle()
 	p.aim(section, codec.StoredKey(key))
 	for _, run := range c.runs {
 		i, _ := slices.BinarySearchFunc(run, p.key, func(t *table, key []byte) int { return bytes.Compare(t.largest, key) })
-		if i == len(run) || bytes.Compare(run[i].smallest, p.key) > 0 {
+		if i < len(run) && bytes.Compare(run[i].smallest, p.key) <= 0 {
+			p.tables = append(p.tables, run[i])
+		}
+	}
+	for _, t := range p.tables {
+		if t.deleted == nil && !p.digest.mayBeIn(t.filter) {
 			continue
 		}
-		switch v, raw := run[i].get(p, wait); {
+		switch v, raw := t.get(p, wait); {
 		case v == rowFound && raw == nil:
 			return rowAbsent
 		case v == rowFound:

@@ -15,6 +15,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/sstable/block/blockkind"
 	"github.com/cockroachdb/pebble/v2/sstable/colblk"
 	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/zeebo/xxh3"
 
 	"github.com/cairndb/cairn/codec"
 )
@@ -57,6 +58,7 @@ func (t *table) close() {
 type probe struct {
 	key           []byte
 	digest        digest
+	tables        []*table // that span the key
 	stored, plain []byte
 	decoder       colblk.DataBlockDecoder
 	iter          colblk.DataBlockIter
@@ -66,7 +68,13 @@ var probes = sync.Pool{New: func() any { return new(probe) }}
 
 func (p *probe) aim(section, key []byte) {
 	p.key = append(append(p.key[:0], section...), key...)
-	p.digest = digestOf(p.key)
+	p.digest.set(xxh3.Hash(p.key))
+}
+
+func (p *probe) recycle() {
+	clear(p.tables)
+	p.tables = p.tables[:0]
+	probes.Put(p)
 }
 
 // get returns the table's latest word on a row: its stored value, or nil if it was deleted.
@@ -76,7 +84,7 @@ func (t *table) get(p *probe, wait bool) (_ verdict, raw []byte) {
 	if atStart || i > 0 && bytes.Compare(p.key, t.deleted[i-1].End) < 0 {
 		return rowUnknown, nil
 	}
-	if !t.hasRows || t.filter != nil && !p.digest.mayBeIn(t.filter) {
+	if !t.hasRows || !p.digest.mayBeIn(t.filter) {
 		return rowAbsent, nil
 	}
 	if v := t.readBlock(p, wait); v != rowFound {

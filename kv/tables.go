@@ -45,7 +45,7 @@ func (s *Store) openTables() (err error) {
 	o.Experimental.EnableDeleteOnlyCompactionExcises = func() bool { return false }
 	o.Experimental.ReadSamplingMultiplier = -1 // Reads start no compactions.
 	// A false match costs a read, and the upper levels have most of the tables but few of the rows.
-	o.Levels[0].FilterPolicy, o.Levels[len(o.Levels)-1].FilterPolicy = filterPolicy(16), filterPolicy(10)
+	o.Levels[0].FilterPolicy, o.Levels[1].FilterPolicy, o.Levels[len(o.Levels)-1].FilterPolicy = filterPolicy(20), filterPolicy(16), filterPolicy(11)
 	o.ApplyCompressionSettings(func() pebble.DBCompressionSettings { return pebble.DBCompressionFastest })
 	for level := range o.TargetFileSizes {
 		o.TargetFileSizes[level] = s.targetTableBytes()

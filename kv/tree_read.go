@@ -112,6 +112,9 @@ func (t *tree) readRow(leaf *node, i int, key []byte) {
 		leaf.insert(i, key, nil, slotHidden)
 		leaf.hidden++
 	}
+	if t.obj.view == nil {
+		t.obj.tx.cold = coldCommands // Even a filter's false match would keep all of the key's clients waiting.
+	}
 	t.charge(leaf)
 }
 
