@@ -116,7 +116,7 @@ func (s *site) expect(target Target, want resptest.Contents) {
 	s.t.Helper()
 	restored, err := s.restore(target)
 	s.must(err)
-	server, err := cairntest.Start(cairntest.Options{FS: vfs.Default, NowMs: int64(restored.Time)})
+	server, err := cairntest.Start(cairntest.Options{FS: vfs.Default, NowMs: int64(restored.Time), Slotted: s.Store().Slotted()})
 	s.must(err)
 	defer server.Abandon()
 	if err := resptest.MustReadContents(s.t, server).Diff(want); err != nil {
