@@ -49,7 +49,7 @@ func (c *dueCursor) restart() {
 // Due returns up to about limit keys that are due, in memory or on disk, and whether there are more.
 // Opening them in a transaction expires what has lapsed. It must not be called inside Run.
 func (s *Store) Due(limit int) (due []DueKey, more bool, err error) {
-	if s.expiryHeld.Load() || s.IsReplica() {
+	if s.holdsExpiry() || s.IsReplica() {
 		return nil, false, nil
 	}
 	c, now := &s.dueCursor, s.Now()

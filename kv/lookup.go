@@ -27,3 +27,11 @@ func (tx *Tx) SetTouch(touch bool) { tx.noTouch = !touch }
 // HoldExpiry keeps the data as it is, or ends that. Meanwhile no key is Due, and a
 // transaction that does not write sees a lapsed key or field as missing without deleting it.
 func (s *Store) HoldExpiry(hold bool) { s.expiryHeld.Store(hold) }
+
+// SetFence holds expiry and eviction too whenever shut returns true. It is called with locks held.
+func (s *Store) SetFence(shut func() bool) { s.fence.Store(&shut) }
+
+func (s *Store) holdsExpiry() bool {
+	shut := s.fence.Load()
+	return s.expiryHeld.Load() || shut != nil && (*shut)()
+}

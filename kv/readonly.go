@@ -12,7 +12,8 @@ func (tx *Tx) refuses(mode Mode) bool { return mode&(Write|Optional) == Write &&
 
 // hidesLapsed reports whether what has lapsed must be left in place, and only be kept out of sight.
 func (tx *Tx) hidesLapsed() bool {
-	return tx.ReadOnly() || tx.mode&Write == 0 && (tx.store.expiryHeld.Load() || tx.store.space.has(exhausted))
+	return tx.ReadOnly() || tx.mode&Write == 0 && tx.store.space.has(exhausted) ||
+		(tx.mode&Write == 0 || tx.background) && tx.store.holdsExpiry()
 }
 
 // hide makes an opened key look missing.

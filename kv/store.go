@@ -113,7 +113,8 @@ type Store struct {
 	policy     atomic.Int32
 	diskFull   atomic.Bool
 	expiryHeld atomic.Bool
-	replica    atomic.Bool // changed with the gate held alone
+	fence      atomic.Pointer[func() bool] // see SetFence
+	replica    atomic.Bool                 // changed with the gate held alone
 	stopped    atomic.Bool
 	long       reservations
 

@@ -114,7 +114,7 @@ func (s *Store) evictKeys(sampler *keySampler, stop <-chan struct{}) {
 		default:
 		}
 		opened, _, _ := d.ledger.state()
-		return opened && s.eviction() != NoEviction && !s.IsReplica() && !s.expiryHeld.Load() && d.excess() > -d.limit.Load()/128
+		return opened && s.eviction() != NoEviction && !s.IsReplica() && !s.holdsExpiry() && d.excess() > -d.limit.Load()/128
 	}
 	for fruitless := 0; wanted(); s.applyLimit() {
 		p, evicted := d.policy.Load(), false
@@ -168,7 +168,7 @@ func (tx *Tx) evict(c candidate, policy Eviction) (evicted bool) {
 	_ = tx.Run(Write, nil, func() error {
 		k := tx.Key(c.name)
 		r := k.r
-		if !k.Exists() || r.space.id != c.space || policy.volatile() && k.Deadline() == NoDeadline || s.expiryHeld.Load() {
+		if !k.Exists() || r.space.id != c.space || policy.volatile() && k.Deadline() == NoDeadline || s.holdsExpiry() {
 			return nil
 		}
 		size := r.e.storedBytes()

@@ -22,7 +22,6 @@ var otherNames = map[string]string{
 }
 
 var _ = add("Only one value",
-	fixed("cluster-enabled", "no", "Cairn is not a cluster node, and would take keys of every slot"),
 	fixed("socket-mark-id", "0", "Cairn does not mark its sockets, so firewall rules would miss them"),
 	fixed("client-default-resp", "2", "connections start in RESP2"),
 	fixed("gopher-enabled", "no", "Cairn does not speak Gopher"),
@@ -159,16 +158,15 @@ var (
 		atStart(anyOf("enable-module-command", "no", "yes", "local")), count("array-slice-size", "4096"), count("array-sparse-kmax", "10"), count("array-sparse-kmin", "5"),
 		flag("vset-force-single-threaded-execution", "no"),
 	)
-	_ = add("There is no cluster",
-		atStart(word("cluster-config-file", "nodes.conf")), atStart(count("cluster-port", "0")), count("cluster-node-timeout", "15000"),
-		flag("cluster-allow-pubsubshard-when-down", "yes"), flag("cluster-allow-reads-when-down", "no"), flag("cluster-allow-replica-migration", "yes"),
-		count("cluster-announce-bus-port", "0"), word("cluster-announce-hostname", ""), word("cluster-announce-human-nodename", ""),
-		word("cluster-announce-ip", ""), count("cluster-announce-port", "0"), count("cluster-announce-tls-port", "0"),
-		count("cluster-compatibility-sample-ratio", "0"), amount("cluster-link-sendbuf-limit", "0"), count("cluster-migration-barrier", "1"),
-		word("cluster-preferred-endpoint-type", "ip"), flag("cluster-replica-no-failover cluster-slave-no-failover", "no"),
-		count("cluster-replica-validity-factor cluster-slave-validity-factor", "10"), flag("cluster-require-full-coverage", "yes"),
+	_ = add("A cluster keeps its state in etcd and has no bus. Its slots move by MIGRATE, and replicas stay with their primary",
+		atStart(word("cluster-config-file", "nodes.conf")), atStart(count("cluster-port", "0")), count("cluster-announce-bus-port", "0"),
+		word("cluster-announce-human-nodename", ""), amount("cluster-link-sendbuf-limit", "0"),
+		flag("cluster-allow-replica-migration", "yes"), count("cluster-migration-barrier", "1"),
+		count("cluster-replica-validity-factor cluster-slave-validity-factor", "10"),
 		amount("cluster-slot-migration-handoff-max-lag-bytes", "1048576"), count("cluster-slot-migration-write-pause-timeout", "10000"),
-		word("cluster-slot-stats-enabled", "no"),
+	)
+	_ = add("Only keys are counted by slot",
+		count("cluster-compatibility-sample-ratio", "0"), phrase("cluster-slot-stats-enabled", "no"),
 	)
 	_ = add("Redis has dropped them, or keeps them for its own tests", hidden(
 		word("list-max-ziplist-entries", ""), word("list-max-ziplist-value", ""), flag("lua-replicate-commands", "yes"), flag("io-threads-do-reads", "no"),

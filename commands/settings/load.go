@@ -39,7 +39,7 @@ func (from Source) Load() (*Registry, error) {
 	if err := values.applyAll(directives); err != nil {
 		return nil, err
 	}
-	if err := values.loadTLS(); err != nil {
+	if err := errors.Join(values.loadTLS(), values.settleCluster()); err != nil {
 		return nil, err
 	}
 	return r, nil

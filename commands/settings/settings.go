@@ -52,10 +52,11 @@ type Values struct {
 	Disk                   kv.DiskPolicy
 	EnableDebugCommand     Access
 	ACL                    ACL
-	TLSCluster             bool // MIGRATE uses TLS
+	TLSCluster             bool // MIGRATE and the links between nodes use TLS
 
 	Replica Replica
 	Primary Primary
+	Cluster Cluster
 
 	Clients Clients
 	Process Process

@@ -35,13 +35,13 @@ func TestCommandLineOverridesFile(t *testing.T) {
 }
 
 func TestEveryBadDirectiveIsNamed(t *testing.T) {
-	_, err := load(t, "prot 1\nport 1 # why\nport\nport x\nloadmodule m.so\ncluster-enabled yes\nhz often\ndir \"\"\nport=1", "--databases", "0")
+	_, err := load(t, "prot 1\nport 1 # why\nport\nport x\nloadmodule m.so\ngopher-enabled yes\nhz often\ndir \"\"\nport=1", "--databases", "0")
 	want := `redis.conf:1: "prot": this version of Cairn has no such setting
 redis.conf:2: "port": a comment must be on a line of its own
 redis.conf:3: "port": takes one value, but has 0
 redis.conf:4: "port": cannot be "x": argument couldn't be parsed into an integer
 redis.conf:5: "loadmodule": Cairn cannot load modules, and their commands and data types would be missing
-redis.conf:6: "cluster-enabled": cannot be "yes": Cairn is not a cluster node, and would take keys of every slot
+redis.conf:6: "gopher-enabled": cannot be "yes": Cairn does not speak Gopher
 redis.conf:7: "hz": cannot be "often": argument couldn't be parsed into an integer
 redis.conf:8: "dir": cannot be "": argument must be a path
 redis.conf:9: "port": must be followed by a plain space, and then its value

@@ -107,7 +107,7 @@ var _ = add("TLS",
 	Setting{
 		Name: "tls-cluster", Default: "no",
 		value: yesNo(func(v *Values) *bool { return &v.TLSCluster }),
-		Doc:   "Whether MIGRATE connects with TLS.",
+		Doc:   "Whether MIGRATE, and the links between a cluster's nodes, connect with TLS.",
 	},
 )
 
