@@ -199,6 +199,9 @@ func (s *Session) wouldPermit(c *command, args Args) bool {
 
 // guardSort keeps BY and GET, whose keys come from the data, to users who may read every key.
 func guardSort(s *Session, args Args) error {
+	if err := guardSortSlot(s, args); err != nil {
+		return err
+	}
 	rules := s.restrictions()
 	if rules == nil {
 		return nil

@@ -144,7 +144,8 @@ func clientReply(s *Session, args Args, out *Reply) error {
 func (s *Session) resetClientModes() {
 	s.muted, s.repliesToSkip = false, 0
 	s.tx.SetTouch(true)
-	s.editProfile(func(p *clientProfile) { p.noEvict, p.noTouch = false, false })
+	s.routing.asking, s.routing.readOnly = false, false
+	s.editProfile(func(p *clientProfile) { p.noEvict, p.noTouch, p.readOnly = false, false, false })
 }
 
 func clientInfo(s *Session, _ Args, out *Reply) error {
@@ -224,7 +225,7 @@ func (s *Session) describe() string {
 	}
 	flags := strings.Join(shownLabels([]labelled{
 		{"O", p.monitoring}, {"S", s.feeding.Load()}, {"M", s.applier != nil}, {"P", s.subscribed.Load()}, {"x", p.queued >= 0}, {"b", s.isBlocked() || s.paused.Load()},
-		{"t", t.on}, {"R", t.brokenRedirect}, {"B", t.broadcast}, {"d", s.watchBroken.Load()}, {"U", s.isOnUnixSocket()}, {"e", p.noEvict}, {"T", p.noTouch},
+		{"t", t.on}, {"R", t.brokenRedirect}, {"B", t.broadcast}, {"d", s.watchBroken.Load()}, {"U", s.isOnUnixSocket()}, {"r", p.readOnly}, {"e", p.noEvict}, {"T", p.noTouch},
 	}), "")
 	return fmt.Sprintf("id=%d addr=%s laddr=%s name=%s age=%d idle=%d flags=%s db=%d sub=%d psub=%d ssub=%d multi=%d watch=%d "+
 		"multi-mem=%d omem=%d cmd=%s user=%s redir=%d resp=%d lib-name=%s lib-ver=%s tot-net-in=%d tot-net-out=%d tot-cmds=%d\n",

@@ -227,7 +227,7 @@ func writeCommandDocs(out *Reply, list []*command) {
 
 // group returns the heading under which the command is documented, by Redis's name for it.
 func (c *command) group() string {
-	if c.Differences == clusterDifferences || c.Name == "cluster" {
+	if c.Flags&clusterOnly != 0 {
 		return "cluster"
 	}
 	acl := c.ACL

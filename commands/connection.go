@@ -101,7 +101,7 @@ func hello(s *Session, args Args, out *Reply) error {
 	writeTextField(out, "version", RedisVersion)
 	writeIntField(out, "proto", protocol)
 	writeIntField(out, "id", s.id)
-	writeTextField(out, "mode", "standalone")
+	writeTextField(out, "mode", s.server.modeName())
 	writeTextField(out, "role", s.server.roleName())
 	out.BulkString("modules")
 	out.Array(0)

@@ -1,6 +1,7 @@
 package commands
 
 import (
+	"cmp"
 	"math"
 
 	"github.com/cairndb/cairn/kv"
@@ -16,13 +17,16 @@ var (
 	_ = register(Spec{Name: "flushall", Arity: -1, Flags: Write | Alone, ACL: aclKeyspace | aclDangerous,
 		Summary: "Delete every key in every database.", Differences: flushDifferences, Run: flushall})
 	_ = register(Spec{Name: "swapdb", Arity: 3, Flags: Write | Fast | Alone, ACL: aclKeyspace | aclDangerous,
-		Summary: "Exchange the contents of two databases.", Run: swapdb})
+		Summary: "Exchange the contents of two databases.", Guard: refuseInCluster, Run: swapdb})
 )
 
 const flushDifferences = "SYNC and ASYNC act alike: the keys go at once, and their disk space in the background."
 
 func selectCommand(s *Session, args Args, out *Reply) error {
 	db, err := parseDatabase(s.tx, args, 1)
+	if err == errDBRange {
+		err = cmp.Or(refuseInCluster(s, args), err)
+	}
 	if err != nil {
 		return err
 	}

@@ -73,8 +73,9 @@ func (s *Session) reject(c *command, args Args, err error) {
 		return
 	}
 	if c != nil && c.fullName == "exec" {
-		s.endMulti()
-		err = errExecRefused(err)
+		if s.endMulti(); !isRedirect(err) {
+			err = errExecRefused(err)
+		}
 	}
 	s.multi.spoiled = s.multi.open
 	s.fail(err)
@@ -92,6 +93,7 @@ func (s *Session) call(c *command, args Args, out *Reply) (err error) {
 		}
 	}
 	began := s.startTiming()
+	s.began = began
 	err = s.execute(c, args, out)
 	took := s.stopTiming(began)
 	if s.waiter.parked {
@@ -135,6 +137,11 @@ func (s *Session) transact(body func() error) error {
 		s.tx.Declare(args[i])
 	}
 	err := s.tx.Run(c.modeFor(args), args, body)
+	if s.routing.node != nil && !s.nested() {
+		if s.routing.leaveRoute(); err == kv.ErrReadOnly {
+			err = s.rerouteRefused()
+		}
+	}
 	if len(s.keyPositions) > maxKeptKeys {
 		s.keyPositions = nil
 	}
@@ -163,6 +170,11 @@ func (s *Session) runHandler() error {
 		}
 		if s.mustYield(s.running.modeFor(s.args)) {
 			return errYield
+		}
+	}
+	if s.routing.node != nil && !s.nested() {
+		if err := s.confirmRoute(s.running.modeFor(s.args)); err != nil {
+			return err
 		}
 	}
 	err := s.handle()
@@ -215,9 +227,14 @@ func (s *Session) atomically(mode kv.Mode, keys Args, body func() error) error {
 					return errYield
 				}
 			}
+			if s.routing.node != nil {
+				if err := s.confirmRoute(mode); err != nil {
+					return err
+				}
+			}
 			return body()
 		})
-		if err != errYield {
+		if s.routing.leaveRoute(); err != errYield {
 			return err
 		}
 		if err := s.giveWay(); err != nil {
@@ -229,7 +246,11 @@ func (s *Session) atomically(mode kv.Mode, keys Args, body func() error) error {
 // giveWay lets pass whatever made a transaction yield.
 func (s *Session) giveWay() error {
 	s.serveReady()
-	return s.sitOut(s.running, s.args)
+	err := s.sitOut(s.running, s.args)
+	if err == nil && s.routing.node != nil {
+		s.awaitFence()
+	}
+	return err
 }
 
 // fail replaces the current command's reply with err. If part of the reply has

@@ -53,7 +53,7 @@ func excerpt(arg []byte, limit int) []byte {
 // Any other error is a failure of the server or of the connection.
 func isClientError(err error) bool {
 	_, ok := errors.AsType[Error](err)
-	return ok || errors.Is(err, kv.ErrWrongType) || errors.Is(err, kv.ErrDiskFull) || errors.Is(err, kv.ErrReadOnly)
+	return ok || isClusterError(err) || errors.Is(err, kv.ErrWrongType) || errors.Is(err, kv.ErrDiskFull) || errors.Is(err, kv.ErrReadOnly)
 }
 
 // errorText returns the error reply for err.

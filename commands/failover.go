@@ -57,6 +57,8 @@ func (srv *Server) acceptFailover(id string) error {
 	switch {
 	case srv.replica.link.Load() == nil:
 		return Error("ERR PSYNC FAILOVER can't be sent to a master.")
+	case srv.cluster != nil:
+		return Error("ERR PSYNC FAILOVER not allowed in cluster mode.")
 	case !strings.EqualFold(id, srv.store.Lineage().ID):
 		return Error("ERR PSYNC FAILOVER replid must match my replid.")
 	}
@@ -111,6 +113,9 @@ func (f *failover) check(srv *Server) error {
 
 func failoverCommand(s *Session, args Args, out *Reply) error {
 	srv := s.server
+	if srv.cluster != nil {
+		return Error("ERR FAILOVER not allowed in cluster mode. Use CLUSTER FAILOVER command instead.")
+	}
 	if out.OK(); len(args) == 2 && args.Is(1, "abort") {
 		f := srv.replica.failover.Load()
 		if f == nil {

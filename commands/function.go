@@ -68,14 +68,21 @@ func fcall(s *Session, args Args, out *Reply) error {
 // succeeds gives the store their sources. A checkpoint may still be reading the old
 // ones, so change may append to them but not overwrite them.
 func (s *Session) changeLibraries(change func(*scripting) error) error {
-	return s.tx.Run(s.running.mode|kv.Alone, s.args, func() error {
-		sc := &s.server.scripting
-		if err := change(sc); err != nil {
-			return fromScript(err)
-		}
-		s.tx.SetFunctions(sc.sources)
-		return nil
-	})
+	mode := s.running.mode | kv.Alone
+	run := func() error {
+		return s.tx.Run(mode, s.args, func() error {
+			sc := &s.server.scripting
+			if err := change(sc); err != nil {
+				return fromScript(err)
+			}
+			s.tx.SetFunctions(sc.sources)
+			return nil
+		})
+	}
+	if s.routing.node != nil {
+		return s.atomically(mode, nil, run) // That is where a Session handler meets the fence.
+	}
+	return run()
 }
 
 func (sc *scripting) dropSource(library string) {

@@ -13,6 +13,9 @@ func (s *Session) admitNow(c *command, args Args) error {
 	if err := s.permit(c, args); err != nil {
 		return err
 	}
+	if err := s.route(c, args); err != nil {
+		return err
+	}
 	if err := s.admitListener(c); err != nil {
 		return err
 	}
@@ -48,6 +51,9 @@ func (s *Session) finished(c *command) {
 	s.commandsRun++
 	s.report.open = false
 	s.news.tell(s.server, s)
+	if r := &s.routing; r.node != nil {
+		r.asking, r.waived = r.asking && (s.multi.open || c != nil && c.Name == "asking"), false
+	}
 	if s.cachingSaid {
 		s.spendCaching(c)
 	}

@@ -150,7 +150,7 @@ func pfcount(tx *kv.Tx, args Args, out *Reply) error {
 		if estimate, err = sketch.Estimate(); err != nil {
 			return errCorruptSketch
 		}
-		if header := sketch.Header(estimate); !tx.ReadOnly() {
+		if header := sketch.Header(estimate); !tx.Frozen() {
 			s.WriteAt(header[:], 0)
 		}
 	}

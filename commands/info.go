@@ -41,7 +41,7 @@ var infoSections = []struct {
 	{"Commandstats", false, infoCommandStats},
 	{"Errorstats", true, infoErrorStats},
 	{"Latencystats", false, infoLatencyStats},
-	{"Cluster", true, func(_ *Server, r *infoReport) { r.number("cluster_enabled", 0) }},
+	{"Cluster", true, func(srv *Server, r *infoReport) { r.number("cluster_enabled", int64(countTrue(srv.cluster != nil))) }},
 	{"Keyspace", true, infoKeyspace},
 }
 
@@ -111,7 +111,7 @@ func infoServer(srv *Server, r *infoReport) {
 	revision, modified := buildRevision()
 	r.text("redis_git_sha1", revision)
 	r.number("redis_git_dirty", modified)
-	r.text("redis_mode", "standalone")
+	r.text("redis_mode", srv.modeName())
 	var system unix.Utsname
 	if unix.Uname(&system) == nil {
 		r.text("os", unix.ByteSliceToString(system.Sysname[:])+" "+unix.ByteSliceToString(system.Release[:])+" "+unix.ByteSliceToString(system.Machine[:]))

@@ -24,7 +24,7 @@ var (
 	_ = register(Spec{Name: "copy", Arity: -3, Keys: keyRange(1, 2, 1), Flags: Write | DenyOOM, ACL: aclKeyspace,
 		Summary: "Copy a key's value and deadline to another key.", Run: copyCommand})
 	_ = register(Spec{Name: "move", Arity: 3, Keys: keyAt(1), Flags: Write | Fast, ACL: aclKeyspace,
-		Summary: "Move a key to another database, if its name is free there.", Run: move})
+		Summary: "Move a key to another database, if its name is free there.", Guard: refuseInCluster, Run: move})
 	_ = register(Spec{Name: "randomkey", Arity: 1, Flags: ReadOnly, ACL: aclKeyspace,
 		Summary: "Name a key chosen at random.", Run: randomkey})
 )

@@ -3,6 +3,7 @@ package commands
 import (
 	"cmp"
 	"errors"
+	"slices"
 	"strings"
 
 	"github.com/cairndb/cairn/kv"
@@ -31,6 +32,7 @@ type multiState struct {
 	spoiled bool // a command was refused, so EXEC will be
 	mode    kv.Mode
 	bytes   int64
+	slot    slotChoice // in cluster mode
 
 	commands []queuedCommand
 	args     argsStore
@@ -64,6 +66,9 @@ func discard(s *Session, _ Args, out *Reply) error {
 func (s *Session) enqueue(c *command, args Args) {
 	s.out.Status("QUEUED")
 	m := &s.multi
+	if own := s.routing.slot; own.some {
+		m.slot.add(own.n)
+	}
 	if m.spoiled || s.watchBroken.Load() {
 		return // It is never going to run.
 	}
@@ -112,6 +117,9 @@ func exec(s *Session, _ Args, out *Reply) error {
 	if m.spoiled {
 		return Error("EXECABORT Transaction discarded because of previous errors.")
 	}
+	if s.routing.node != nil && !slices.ContainsFunc(m.commands, func(c queuedCommand) bool { return c.Flags&clusterOnly == 0 }) && len(m.commands) > 0 {
+		return s.runQueued(out) // A change to the cluster must hold no lock, and redis-cli sends some this way.
+	}
 	for _, key := range s.watched {
 		m.keys = append(m.keys, key.name)
 	}
@@ -128,6 +136,11 @@ func exec(s *Session, _ Args, out *Reply) error {
 func (s *Session) runQueued(out *Reply) error {
 	if err := s.expireWatched(); err != nil {
 		return err
+	}
+	if s.routing.node != nil {
+		if err := s.checkWatchedSlots(); err != nil {
+			return err
+		}
 	}
 	if s.watchBroken.Load() {
 		out.NullArray()

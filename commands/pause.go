@@ -5,6 +5,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/cairndb/cairn/commands/script"
 	"github.com/cairndb/cairn/kv"
 )
 
@@ -89,19 +90,9 @@ func (s *Session) pauseFor(c *command, args Args) *pause {
 
 // replicates reports whether Redis might pass the command on to a replica.
 func (s *Session) replicates(c *command, args Args) bool {
-	if c.fullName != "exec" {
-		return c.mayReplicate() || c.Flags&mayWrite != 0 && !s.server.scripting.forswearsWrites(c, args)
-	} else if s.applier != nil {
-		return true
-	}
-	rest := s.multi.args.args
-	for _, queued := range s.multi.commands {
-		if s.replicates(queued.command, rest[:queued.arguments]) {
-			return true
-		}
-		rest = rest[queued.arguments:]
-	}
-	return false
+	return c.fullName == "exec" && s.applier != nil || s.anyPart(c, args, func(c *command, args Args) bool {
+		return c.mayReplicate() || c.Flags&mayWrite != 0 && s.server.scripting.flagsOf(c, args)&script.NoWrites == 0
+	})
 }
 
 // sitOut waits while a pause holds the command back. No lock is held, and its reply has not begun.
@@ -129,7 +120,10 @@ func (s *Session) sitOut(c *command, args Args) error {
 		s.muted = true
 		return errHungUp
 	}
-	return s.permit(c, args)
+	if err := s.permit(c, args); err != nil {
+		return err
+	}
+	return s.route(c, args)
 }
 
 func clientPause(s *Session, args Args, out *Reply) error {

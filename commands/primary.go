@@ -290,7 +290,7 @@ func (srv *Server) tendReplicas() {
 		}
 		p.recount(conf)
 		// A pause is meant to let the replicas reach an offset that stands still.
-		if tick%conf.Primary.PingSeconds == 0 && srv.pauses.current.Load() == nil {
+		if tick%conf.Primary.PingSeconds == 0 && srv.pauses.current.Load() == nil && !srv.handingOver() {
 			srv.store.Announce([]byte("PING"))
 			srv.store.Settle()
 		}

@@ -92,6 +92,10 @@ func (s *Session) confirm(out *Reply, kind topicKind, verb string, name []byte) 
 		out.SetProtocol(s.out.Protocol())
 		defer func() { s.push(out.Bytes()) }()
 	}
+	s.writeConfirmation(out, kind, verb, name)
+}
+
+func (s *Session) writeConfirmation(out *Reply, kind topicKind, verb string, name []byte) {
 	out.Push(3)
 	out.BulkString(topicPrefixes[kind] + verb)
 	replyOptional(out, name, name != nil)
@@ -114,6 +118,9 @@ func (kind topicKind) subscribe(s *Session, args Args, out *Reply) error {
 			subs.total++
 		}
 		s.confirm(out, kind, "subscribe", append([]byte{}, name...))
+	}
+	if node := s.routing.node; node != nil && kind == shardChannel && !hearsChannel(node.Map(), string(args[1])) {
+		s.routing.channelsMoved.Store(true) // The slot has left just now.
 	}
 	if !s.wouldPermit(s.running, args) { // Whoever changed the rules just now may not have seen these topics.
 		s.closing = true

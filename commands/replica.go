@@ -22,7 +22,7 @@ var (
 
 const errRoleChanged = Error("UNBLOCKED force unblock from blocking operation, instance state changed (master -> replica?)")
 
-// replicaSide is the server as a follower of another. The setting replicaof says what its role is to be.
+// replicaSide is the server as a follower of another. The setting replicaof, or the cluster, says what its role is to be.
 type replicaSide struct {
 	mu       sync.Mutex // held while the role changes, which waits for transactions
 	stopped  bool
@@ -48,7 +48,9 @@ func (srv *Server) roleName() string {
 // StartReplication follows the primary that replicaof names, if any. It must come before anything
 // can write, the sweeper included.
 func (srv *Server) StartReplication() {
-	_ = srv.takeRole() // Only a promotion can fail.
+	if srv.cluster == nil {
+		_ = srv.takeRole() // Only a promotion can fail.
+	}
 }
 
 // StopReplication ends the link to a primary for good. It must precede the store's Close.
@@ -71,24 +73,32 @@ func (srv *Server) takeRole() error {
 	r := &srv.replica
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	addr, old := srv.settings.Values().Replica.Primary, r.link.Load()
-	switch {
-	case r.stopped, old == nil && addr.Host == "", old != nil && old.addr == addr && !old.halted():
+	err := srv.assumeRole(srv.settings.Values().Replica.Primary)
+	if err != nil {
+		srv.setPrimary(r.link.Load().addr)
+	}
+	return err
+}
+
+// assumeRole makes the server a replica of addr, or with none a primary. It needs replicaSide.mu.
+func (srv *Server) assumeRole(addr settings.Address) error {
+	r := &srv.replica
+	switch old := r.link.Load(); {
+	case r.stopped, old == nil && addr.Host == "", old != nil && old.addr == addr && !old.halted() && !old.idle:
 	case old == nil:
 		srv.store.BecomeReplica()
 		srv.follow(addr, false)
-		for _, s := range srv.listSessions() {
-			s.unblock(errRoleChanged)
-		}
+		srv.dropBlocked()
 	case addr.Host != "":
 		old.stop()
-		srv.follow(addr, old.addr == addr)
+		srv.follow(addr, old.addr == addr && old.halted())
 	default:
 		old.stop()
 		srv.keepBacklog("siblings", 0) // The old primary and its other replicas may come to follow.
 		if err := srv.store.Promote(); err != nil {
-			srv.setPrimary(old.addr)
-			srv.follow(old.addr, false)
+			if !old.idle {
+				srv.follow(old.addr, false)
+			}
 			return fmt.Errorf("cannot become a primary: %w", err)
 		}
 		r.link.Store(nil)
@@ -97,8 +107,32 @@ func (srv *Server) takeRole() error {
 	return nil
 }
 
+// followNobody makes the server a replica whose stream stands still. It needs replicaSide.mu.
+func (srv *Server) followNobody() {
+	r := &srv.replica
+	if link := r.link.Load(); link != nil {
+		link.stop()
+		link.idle = true
+	} else if !r.stopped {
+		srv.store.BecomeReplica()
+		link = &primaryLink{server: srv, idle: true, cancel: func(error) {}, done: make(chan struct{}), status: linkStatus{state: linkWaiting}}
+		close(link.done)
+		r.link.Store(link)
+		srv.dropBlocked()
+	}
+}
+
+func (srv *Server) dropBlocked() {
+	for _, s := range srv.listSessions() {
+		s.unblock(errRoleChanged)
+	}
+}
+
 func replicaOf(s *Session, args Args, out *Reply) error {
 	srv, addr := s.server, settings.Address{}
+	if srv.cluster != nil {
+		return Error("ERR REPLICAOF not allowed in cluster mode.")
+	}
 	if srv.replica.failingOver() {
 		return Error("ERR REPLICAOF not allowed while failing over.")
 	}
@@ -144,6 +178,8 @@ func (srv *Server) admitReplica(args Args) error {
 	switch {
 	case srv.replica.failingOver():
 		return Error("NOMASTERLINK Can't SYNC while failing over")
+	case srv.cluster != nil && !srv.store.IsReplica() && !srv.cluster.node.MayFeed():
+		return Error("NOMASTERLINK Can't SYNC until the cluster has confirmed that this node is the primary")
 	case srv.store.IsReplica() && !srv.replica.linkUp():
 		return Error("NOMASTERLINK Can't SYNC while not connected with my master")
 	}

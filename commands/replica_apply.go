@@ -29,7 +29,7 @@ type applier struct {
 
 func (srv *Server) newApplier(ctx context.Context, conn *replica.Conn, drop context.CancelCauseFunc) *applier {
 	a := &applier{conn: conn, ctx: ctx, drop: drop}
-	s := srv.newSession(a)
+	s := srv.newUnroutedSession(a)
 	s.applier, s.settings, s.tx = a, srv.settings.Unlimited(), srv.store.NewReplicaTx()
 	s.tx.SetObserver(&observer{srv, s})
 	s.tx.Select(srv.store.ResumePoint().Selected)

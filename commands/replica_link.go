@@ -49,6 +49,7 @@ type primaryLink struct {
 	server *Server
 	addr   settings.Address
 	afresh bool // the data cannot be built on
+	idle   bool // it was stopped and not replaced; guarded by replicaSide.mu
 	cancel context.CancelCauseFunc
 	done   chan struct{}
 	up     atomic.Bool

@@ -162,12 +162,12 @@ func (c *command) mayReplicate() bool {
 	return c.Flags&Write != 0 || c.fullName == "pfcount" || c.fullName == "publish" || c.fullName == "spublish"
 }
 
-// forswearsWrites reports whether c, a command with mayWrite, calls a script that has the flag no-writes.
-func (sc *scripting) forswearsWrites(c *command, args Args) bool {
+// flagsOf returns the flags of the script that c, a command with mayWrite, calls.
+func (sc *scripting) flagsOf(c *command, args Args) script.Flags {
 	var code *script.Script
 	switch c.Name {
 	case "eval":
-		return script.FlagsOf(args[1])&script.NoWrites != 0
+		return script.FlagsOf(args[1])
 	case "evalsha":
 		if digest, ok := script.ParseDigest(args[1]); ok {
 			code = sc.cache.Find(digest)
@@ -175,11 +175,17 @@ func (sc *scripting) forswearsWrites(c *command, args Args) bool {
 	case "fcall":
 		code = sc.libraries.Find(args[1])
 	}
-	return code != nil && code.Flags&script.NoWrites != 0
+	if code == nil {
+		return 0
+	}
+	return code.Flags
 }
 
 // runScript runs code inside the running command's Batch.
 func (s *Session) runScript(code *script.Script, keys, rest Args, out *Reply) error {
+	if code.Flags&script.NoCluster != 0 && s.routing.node != nil {
+		return Error("ERR Can not run script on cluster, 'no-cluster' flag is set.")
+	}
 	if err := s.admitScriptByState(code.Flags); err != nil {
 		return err
 	}
@@ -189,6 +195,7 @@ func (s *Session) runScript(code *script.Script, keys, rest Args, out *Reply) er
 	}
 	sc := &s.server.scripting
 	sc.host = scriptHost{session: s, caller: s.running, readOnly: readOnly || code.Flags&script.NoWrites != 0}
+	sc.host.slot, sc.host.oneSlot = s.routing.slot, code.Flags&(script.Declared|script.CrossSlot) == script.Declared
 	db := s.tx.DB()
 	sc.watch.begin(s, code, s.args)
 	defer func() {
@@ -207,6 +214,8 @@ type scriptHost struct {
 	readOnly bool
 	wrote    bool
 	failed   bool
+	slot     slotChoice // that it uses, in cluster mode
+	oneSlot  bool       // it may use no other
 }
 
 func (h *scriptHost) Call(args [][]byte, out *Reply) (failure string) {
@@ -253,12 +262,20 @@ func (h *scriptHost) admit(args Args) (*command, error) {
 	if err := h.session.permitScripted(c, args); err != nil {
 		return c, err
 	}
+	if h.session.routing.node != nil {
+		if err := h.routeScripted(c, args); err != nil {
+			return c, err
+		}
+	}
 	switch {
 	case h.readOnly && c.mayReplicate():
 		return c, Error("ERR Write commands are not allowed from read-only scripts.")
 	case c.Flags&Write != 0 && !h.wrote:
 		if err := h.session.server.admitWrite(); err != nil {
 			return c, err
+		}
+		if node := h.session.routing.node; node != nil && !h.session.routing.passed {
+			return c, node.Refusal()
 		}
 		if h.wrote = h.session.server.scripting.watch.startWriting(); !h.wrote {
 			return c, Error("ERR Script killed by user with SCRIPT KILL...")

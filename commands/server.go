@@ -65,6 +65,7 @@ type Server struct {
 	sampler   sampler
 	primary   primary
 	replica   replicaSide
+	cluster   *clusterSide // nil unless cluster mode is on
 	load      atomic.Pointer[Load]
 	saving    saving
 	access    access
@@ -162,6 +163,15 @@ func (srv *Server) maxClients() int64 {
 }
 
 func (srv *Server) newSession(link Link) *Session {
+	s := srv.newUnroutedSession(link)
+	if srv.cluster != nil {
+		s.routing.node = srv.cluster.node
+	}
+	return s
+}
+
+// newUnroutedSession starts a session that may use any slot, and needs no lease.
+func (srv *Server) newUnroutedSession(link Link) *Session {
 	s := &Session{server: srv, settings: srv.settings, link: link, id: srv.lastID.Add(1), created: time.Now()}
 	s.stats = &srv.stats.shards[s.id%statShards]
 	s.logOut()
@@ -205,6 +215,18 @@ func (srv *Server) countSessions() int {
 	srv.sessionsMu.Lock()
 	defer srv.sessionsMu.Unlock()
 	return len(srv.sessions)
+}
+
+// filterSessions returns the open sessions that pass a quick test, in no order.
+func (srv *Server) filterSessions(test func(*Session) bool) (passed []*Session) {
+	srv.sessionsMu.Lock()
+	defer srv.sessionsMu.Unlock()
+	for _, s := range srv.sessions {
+		if test(s) {
+			passed = append(passed, s)
+		}
+	}
+	return passed
 }
 
 // listSessions returns the open sessions, oldest first.

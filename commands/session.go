@@ -81,6 +81,7 @@ type Session struct {
 
 	commandsRun, inputBytes, outputBytes int64
 	lastEnd                              time.Duration // see startTiming
+	began                                time.Duration // the clock when the latest call began
 
 	replicaLink *replicaLink // nil unless it has spoken as a replica
 	feeding     atomic.Bool  // it carries a replica's feed
@@ -88,6 +89,7 @@ type Session struct {
 	applier     *applier // set, for good, if the client is this replica's primary
 	changesRole bool     // once its EXEC has ended
 
+	routing     routing
 	multi       multiState
 	watched     []watchedKey
 	watchBroken atomic.Bool
@@ -123,6 +125,7 @@ type clientProfile struct {
 	queuedBytes                          int64
 	topics                               [topicKinds]int
 	monitoring, noEvict, noTouch         bool
+	readOnly                             bool
 	commandsRun, inputBytes, outputBytes int64
 	lastCommand                          *command
 	activeAfter                          time.Duration // since the session was created
@@ -174,7 +177,11 @@ func (s *Session) Take() []byte {
 // Flush sends what Take would return. It must not be called inside a reply.
 func (s *Session) Flush() error {
 	s.wakeListeners()
+	if s.routing.channelsMoved.Load() {
+		s.dropMovedChannels()
+	}
 	if s.collectPushes(); s.out.Len() == 0 {
+		s.routing.unconfirmed = false
 		s.leaveCrowd()
 		s.publishProfile()
 		return nil
@@ -195,6 +202,9 @@ func (s *Session) flush() error {
 
 func (s *Session) take() []byte {
 	s.server.store.Settle()
+	if s.routing.unconfirmed {
+		s.confirmWrites()
+	}
 	replies := s.out.Bytes()
 	s.outputBytes += int64(len(replies))
 	s.stats.outputBytes.Add(int64(len(replies)))

@@ -89,7 +89,7 @@ func parseSortPattern(text []byte) sortPattern {
 	visible := wholeExcerpt(text) // Redis looks no further than a NUL.
 	star := bytes.IndexByte(visible, '*')
 	if star < 0 {
-		return sortPattern{self: string(visible) == "#"}
+		return sortPattern{self: string(visible) == "#", prefix: text}
 	}
 	p := sortPattern{namesKey: true, prefix: text[:star], suffix: text[star+1:]}
 	if suffix, field, _ := bytes.Cut(visible[star+1:], []byte("->")); len(field) > 0 {

@@ -79,6 +79,7 @@ const (
 	keyless                           // has a Session handler that uses no key, so EXEC need not run Alone for it
 	wakesNobody                       // its changes to a stream give blocked readers nothing new
 	mayWrite                          // lacks Write, but calls commands that have it
+	clusterOnly                       // needs cluster mode
 )
 
 var flagNames = []string{

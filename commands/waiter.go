@@ -129,6 +129,9 @@ func (s *Session) park() {
 	ready := s.ready
 	s.ready = nil
 	s.waiter.turn.Unlock()
+	if s.routing.node != nil {
+		s.redirectIfBlocked() // The map may have changed before the wait could be seen.
+	}
 	s.server.blocking.serve(ready)
 }
 
@@ -160,9 +163,16 @@ func (s *Session) retry(q *keyQueue, c claim, seen *sighting, ready []*keyQueue)
 			w.refused = true
 			return err
 		}
+		if s.routing.node != nil {
+			if err := s.confirmRoute(w.command.modeFor(s.args)); err != nil {
+				w.refused = true
+				return err
+			}
+		}
 		return s.handle()
 	}
 	began := s.clock()
+	s.began = began
 	err := s.transact(attempt)
 	for s.server.outlastScript(err) {
 		err = s.transact(attempt)
@@ -261,6 +271,7 @@ func (s *Session) Resume() bool {
 	switch w.err {
 	case nil:
 		s.out.Raw(w.out.Bytes())
+		s.routing.unconfirmed = s.routing.unconfirmed || s.routing.node != nil && w.command.Flags&Write != 0
 	case errTimedOut:
 		s.out.NullArray()
 	case errHungUp:

@@ -36,6 +36,8 @@ func (s *Session) admitByState(c *command) error {
 		}
 	}
 	switch {
+	case writes && s.routing.slot.some && s.server.store.IsReplica():
+		return nil // It was routed here, so the role is changing, and its transaction will wait for that.
 	case writes:
 		return s.server.admitWrite()
 	case needsData && s.server.stale():

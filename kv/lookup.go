@@ -31,7 +31,9 @@ func (s *Store) HoldExpiry(hold bool) { s.expiryHeld.Store(hold) }
 // SetFence holds expiry and eviction too whenever shut returns true. It is called with locks held.
 func (s *Store) SetFence(shut func() bool) { s.fence.Store(&shut) }
 
-func (s *Store) holdsExpiry() bool {
+func (s *Store) fenced() bool {
 	shut := s.fence.Load()
-	return s.expiryHeld.Load() || shut != nil && (*shut)()
+	return shut != nil && (*shut)()
 }
+
+func (s *Store) holdsExpiry() bool { return s.expiryHeld.Load() || s.fenced() }

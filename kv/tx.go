@@ -31,7 +31,7 @@ const (
 	Write Mode = 1 // may change data
 	Grow  Mode = 2 // with Write: is refused when the disk is full
 	Alone Mode = 4 // excludes all other commands, and may use keys that it did not declare
-	// Optional, with Write, lets a command run on a replica, where it must heed Tx.ReadOnly.
+	// Optional, with Write, lets a command run on a replica, where it must heed Tx.Frozen.
 	Optional Mode = 8
 )
 

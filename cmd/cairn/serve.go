@@ -40,18 +40,19 @@ func serveHelp() string {
 	lines := []string{"Settings are given as to redis-server. Those on the command line override the file's, and - reads more from standard input.", "", "Settings and their defaults:"}
 	for _, s := range settings.Table() {
 		if !s.Inert {
-			lines = append(lines, fmt.Sprintf("  --%-34s%q", s.Name, s.Default))
+			lines = append(lines, fmt.Sprintf("  --%-38s%q", s.Name, s.Default))
 		}
 	}
 	return strings.Join(lines, "\n") + `
 
 maxmemory is the process's RAM budget and never deletes data; 0 means a quarter of the memory.
-docs/configuration.md explains each setting.
+docs/configuration.md explains each setting, and docs/cluster.md how to set up a cluster.
 
 Examples:
   cairn serve --dir /var/lib/cairn --maxmemory 2gb
   cairn serve --bind 127.0.0.1 ::1 --port 6380
-  cairn serve /etc/cairn/redis.conf --appendfsync always`
+  cairn serve /etc/cairn/redis.conf --appendfsync always
+  cairn serve --port 7001 --dir node1 --cluster-enabled yes --cluster-etcd 10.0.0.1:2379,10.0.0.2:2379,10.0.0.3:2379`
 }
 
 // isNamedRedis reports whether the program was put in the place of Redis's or Valkey's server.

@@ -17,6 +17,10 @@ const (
 	NoWrites Flags = 1
 	// AllowStale lets the script start on a replica that does not serve its stale data.
 	AllowStale Flags = 1 << 2
+	// NoCluster keeps the script from running in cluster mode.
+	NoCluster Flags = 1 << 3
+	// CrossSlot lets the script use keys of several slots, if the node has them.
+	CrossSlot Flags = 1 << 4
 	// Declared marks a function, or a script with a shebang. Any other script may write or not.
 	Declared Flags = 1 << 7
 )

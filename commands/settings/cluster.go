@@ -21,7 +21,9 @@ type Cluster struct {
 	Etcd          Etcd
 	NodeTimeoutMs int64
 
-	IP, Hostname                  string
+	IP, Hostname, HumanName       string
+	BusPort, AnnouncedBusPort     int64
+	ValidityFactor                int64
 	Port, TLSPort                 int64
 	Endpoint                      Endpoint
 	FullCoverage, NoFailover      bool
@@ -144,6 +146,25 @@ var _ = add("Cluster",
 		value: yesNo(func(v *Values) *bool { return &v.Cluster.NoFailover }),
 		Doc:   "Keep this replica from taking over by itself. CLUSTER FAILOVER still works.",
 	},
+	Setting{
+		Name: "cluster-replica-validity-factor", Alias: "cluster-slave-validity-factor", Default: "10",
+		value: integer(0, math.MaxInt32, func(v *Values) *int64 { return &v.Cluster.ValidityFactor }),
+		Doc:   "For how many node timeouts a replica may have been cut off from its living primary, and still take over. 0 means any time.",
+	},
+	Setting{
+		Name: "cluster-announce-human-nodename", value: typed(func(v *Values) *string { return &v.Cluster.HumanName }, verbatim, parseHumanName),
+		Doc: "A name for this node in the logs of the others.",
+	},
+	Setting{
+		Name: "cluster-port", Default: "0", Change: AtStart, repeatable: true,
+		value: integer(0, math.MaxUint16, func(v *Values) *int64 { return &v.Cluster.BusPort }),
+		Doc:   "Only shown, in CLUSTER NODES. Nodes talk over their ordinary ports, and nothing listens on this one.",
+	},
+	Setting{
+		Name: "cluster-announce-bus-port", Default: "0",
+		value: integer(0, math.MaxUint16, func(v *Values) *int64 { return &v.Cluster.AnnouncedBusPort }),
+		Doc:   "Shown in its place.",
+	},
 )
 
 // etcdEndpoints has an addLine because that keeps a bad value, which may be a URL with a password, out of the error.
@@ -197,6 +218,13 @@ func parseHostname(text string) (string, error) {
 		return "", sentenceError("Hostnames must be less than 256 characters")
 	case !spelledWith(text, "-."):
 		return "", sentenceError("Hostnames may only contain alphanumeric characters, hyphens or dots")
+	}
+	return text, nil
+}
+
+func parseHumanName(text string) (string, error) {
+	if len(text) > maxNameBytes || !spelledWith(text, "!#$%&()*+-.:;<>?@[]^_{|}~") {
+		return "", sentenceError("Announced human node name contained invalid character")
 	}
 	return text, nil
 }

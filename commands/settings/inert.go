@@ -159,10 +159,8 @@ var (
 		flag("vset-force-single-threaded-execution", "no"),
 	)
 	_ = add("A cluster keeps its state in etcd and has no bus. Its slots move by MIGRATE, and replicas stay with their primary",
-		atStart(word("cluster-config-file", "nodes.conf")), atStart(count("cluster-port", "0")), count("cluster-announce-bus-port", "0"),
-		word("cluster-announce-human-nodename", ""), amount("cluster-link-sendbuf-limit", "0"),
+		atStart(word("cluster-config-file", "nodes.conf")), amount("cluster-link-sendbuf-limit", "0"),
 		flag("cluster-allow-replica-migration", "yes"), count("cluster-migration-barrier", "1"),
-		count("cluster-replica-validity-factor cluster-slave-validity-factor", "10"),
 		amount("cluster-slot-migration-handoff-max-lag-bytes", "1048576"), count("cluster-slot-migration-write-pause-timeout", "10000"),
 	)
 	_ = add("Only keys are counted by slot",

@@ -95,7 +95,7 @@ func Run(ctx context.Context, config Config) error {
 	}
 	store, err := kv.Open(kv.Options{
 		Folder: folder, Provisional: first.source != nil, Databases: int(conf.Databases), MemoryBytes: conf.MaxMemory, MaxDiskBytes: conf.Disk.MaxBytes,
-		Sync: conf.AppendFsync, OwnsProcess: config.OwnsProcess, Logger: log,
+		Slotted: conf.Cluster.Enabled, Sync: conf.AppendFsync, OwnsProcess: config.OwnsProcess, Logger: log,
 	})
 	if err != nil {
 		return &StoreError{"open", conf.Dir, err}
@@ -109,6 +109,9 @@ func Run(ctx context.Context, config Config) error {
 		return &StoreError{"recover", conf.Dir, err}
 	}
 	runImport := first.begin(engine, store)
+	if err := engine.OpenCluster(config.Listeners); err != nil {
+		return errors.Join(err, store.Close())
+	}
 	sweeper := expire.Start(store)
 	engine.Sweeper = sweeper
 	if engine.ClientCapacity = clientCapacity(); engine.ClientCapacity < conf.MaxClients {
@@ -117,6 +120,8 @@ func Run(ctx context.Context, config Config) error {
 
 	loops, err := newLoops(store.Settle)
 	if err != nil {
+		engine.StopCluster()
+		engine.StopReplication()
 		sweeper.Stop()
 		return errors.Join(fmt.Errorf("cannot create an event loop: %w", err), store.Close())
 	}
@@ -128,6 +133,7 @@ func Run(ctx context.Context, config Config) error {
 	loaded, importErr := runImport()
 	if loaded {
 		engine.StartSaving()
+		engine.StartCluster()
 		log.Info("ready to accept connections", "addresses", addrs, "after", time.Since(began).Round(time.Millisecond))
 	} else {
 		engine.Shutdown()
@@ -146,6 +152,7 @@ func Run(ctx context.Context, config Config) error {
 	// Sockets close last, so a client that waits on SHUTDOWN finds the folder free.
 	defer s.closeConns()
 	defer unlock()
+	engine.StopCluster()
 	engine.StopReplication()
 	sweeper.Stop()
 	saveErr := errors.Join(engine.StopSaving(), loops.close())
