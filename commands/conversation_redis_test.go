@@ -5,33 +5,14 @@ package commands
 import (
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/cairndb/cairn/compat/resptest"
 )
 
-type redisParty struct {
-	*resptest.Client
-	t *testing.T
-}
-
-func (p redisParty) send(words []string) {
-	if _, err := p.Conn.Write(resptest.AppendCommand(nil, words...)); err != nil {
-		p.t.Fatal(err)
-	}
-}
-
-func (p redisParty) receive() (resptest.Value, error) {
-	if err := p.Conn.SetReadDeadline(time.Now().Add(10 * time.Second)); err != nil {
-		p.t.Fatal(err)
-	}
-	return resptest.Read(p.Reader)
-}
-
 func TestConversationsOnRedis(t *testing.T) {
-	playConversations(t, func(t *testing.T) func() party {
+	playConversations(t, func(t *testing.T) func(byte) resptest.Party {
 		redis := resptest.StartRedis(t)
-		return func() party { return redisParty{redis.Connect(t), t} }
+		return func(byte) resptest.Party { return redis.Connect(t) }
 	})
 }
 
@@ -49,7 +30,7 @@ func TestKeyFlagsAgreeWithRedis(t *testing.T) {
 			// Redis guesses at the keys of a malformed call in its own way.
 			got := cairn.do(args...)
 			if len(got.Items) > 0 && len(got.Items) == len(want.Items) && !got.Sorted(1).Equal(want.Sorted(1)) {
-				t.Errorf("%v: got %s, Redis has %s", call, oneLine(got), oneLine(want))
+				t.Errorf("%v: got %s, Redis has %s", call, resptest.OneLine(got), resptest.OneLine(want))
 			}
 		}
 	}

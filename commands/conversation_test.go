@@ -5,22 +5,13 @@ import (
 	"bytes"
 	"os"
 	"path/filepath"
-	"regexp"
-	"strings"
 	"testing"
 
 	"github.com/cairndb/cairn/compat/resptest"
 )
 
-// party is one client of a conversation.
-type party interface {
-	send(words []string)
-	// receive returns the next reply or message.
-	receive() (resptest.Value, error)
-}
-
 // playConversations plays the files of testdata/conversations, which README.md there describes.
-func playConversations(t *testing.T, start func(t *testing.T) (connect func() party)) {
+func playConversations(t *testing.T, start func(t *testing.T) (connect func(byte) resptest.Party)) {
 	paths, err := filepath.Glob("testdata/conversations/*.txt")
 	if err != nil || len(paths) == 0 {
 		t.Fatalf("no conversations: %v", err)
@@ -31,63 +22,9 @@ func playConversations(t *testing.T, start func(t *testing.T) (connect func() pa
 			if err != nil {
 				t.Fatal(err)
 			}
-			playConversation(t, string(text), start(t))
+			resptest.Converse(t, string(text), start(t))
 		})
 	}
-}
-
-func playConversation(t *testing.T, text string, connect func() party) {
-	parties := map[byte]party{}
-	var ids []string // pairs of a placeholder and a client's id
-	for i, line := range strings.Split(text, "\n") {
-		if line == "" || line[0] == '#' {
-			continue
-		}
-		p := parties[line[0]]
-		if p == nil {
-			p = connect()
-			p.send([]string{"CLIENT", "ID"})
-			id, err := p.receive()
-			if err != nil {
-				t.Fatal(err)
-			}
-			parties[line[0]], ids = p, append(ids, "{"+line[:1]+"}", id.Text)
-		}
-		command, want, answered := strings.Cut(strings.NewReplacer(ids...).Replace(line[1:]), " < ")
-		if command != "" {
-			words, err := resptest.Split(command)
-			if err != nil {
-				t.Fatal(err)
-			}
-			p.send(words)
-		}
-		if !answered {
-			continue
-		}
-		got, err := p.receive()
-		pattern := "^" + strings.ReplaceAll(regexp.QuoteMeta(want), "…", "(?s:.*)") + "$"
-		if err != nil || !regexp.MustCompile(pattern).MatchString(oneLine(got)) {
-			t.Fatalf("line %d: %s\ngot: %s (%v)", i+1, line, oneLine(got), err)
-		}
-	}
-}
-
-// oneLine shows arrays in brackets, after > if they are pushes.
-func oneLine(v resptest.Value) string {
-	switch {
-	case v.IsNull():
-		return "nil"
-	case !strings.ContainsRune("*%~>", rune(v.Kind)):
-		return v.Text
-	}
-	var items []string
-	for _, item := range v.Items {
-		items = append(items, oneLine(item))
-	}
-	if v.Kind == '>' {
-		return ">[" + strings.Join(items, " ") + "]"
-	}
-	return "[" + strings.Join(items, " ") + "]"
 }
 
 type sessionParty struct {
@@ -96,9 +33,12 @@ type sessionParty struct {
 	reader *bufio.Reader
 }
 
-func (p sessionParty) send(words []string) { p.Do(toArgs(words...)) }
+func (p sessionParty) Send(words []string) error {
+	p.Do(toArgs(words...))
+	return nil
+}
 
-func (p sessionParty) receive() (resptest.Value, error) {
+func (p sessionParty) Receive() (resptest.Value, error) {
 	p.wire.Write(p.Take())
 	return resptest.Read(p.reader)
 }
@@ -109,8 +49,8 @@ func newSessionParty(srv *Server) sessionParty {
 }
 
 func TestConversations(t *testing.T) {
-	playConversations(t, func(t *testing.T) func() party {
+	playConversations(t, func(t *testing.T) func(byte) resptest.Party {
 		srv := newCoreServer(t, "--enable-debug-command", "yes")
-		return func() party { return newSessionParty(srv) }
+		return func(byte) resptest.Party { return newSessionParty(srv) }
 	})
 }

@@ -1,0 +1,44 @@
+package main
+
+import (
+	"strconv"
+	"testing"
+
+	"github.com/cairndb/cairn/compat/resptest"
+)
+
+// converseWithNodes starts nodes A, B and so on, and plays a file of testdata/routing. The letters of the clients
+// go round the nodes. {A} stands for a node's id, {Aport} for its port and {Abus} for that of its bus.
+func converseWithNodes(t *testing.T, s subject, file string, count int, args []string, placeholders ...string) {
+	var nodes []*resptest.Process
+	for i := range count {
+		name, bus := "{"+string(rune('A'+i)), vacantPort()
+		node := s.start(t, t.TempDir(), append([]string{"--cluster-enabled", "yes", "--cluster-port", bus, "--repl-diskless-sync-delay", "0"}, args...)...)
+		client := node.Connect(t)
+		if count == 1 && !s.isCairn() {
+			do(t, client, "CLUSTER", "ADDSLOTSRANGE", "0", "16383")
+		}
+		nodes = append(nodes, node)
+		placeholders = append(placeholders, name+"}", do(t, client, "CLUSTER", "MYID").Text, name+"port}", strconv.Itoa(node.Port), name+"bus}", bus)
+	}
+	resptest.Converse(t, readText(t, "testdata/routing/"+file), func(letter byte) resptest.Party {
+		return nodes[int(letter-'a')%count].Connect(t)
+	}, placeholders...)
+}
+
+func TestRoutingOnOneNode(t *testing.T) {
+	t.Parallel()
+	onEachSubject(t, func(t *testing.T, s subject) { converseWithNodes(t, s, "one.txt", 1, nil) })
+}
+
+func TestClusterChangesHoldNoLock(t *testing.T) {
+	node := startCairn(t, t.TempDir(), "--cluster-enabled", "yes")
+	resptest.Converse(t, `
+a EVAL "return redis.call('cluster', 'delslots', 1)" 0 < ERR The cluster cannot be changed from a script…
+a MULTI < OK
+a SET k 1 < QUEUED
+a CLUSTER DELSLOTS 1 < QUEUED
+a CLUSTER GETKEYSINSLOT 7629 1 < QUEUED
+a EXEC < [OK ERR The cluster cannot be changed … [k]]
+a CLUSTER INFO < cluster_state:ok…`, func(byte) resptest.Party { return node.Connect(t) })
+}
