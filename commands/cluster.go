@@ -27,6 +27,7 @@ var (
 	_ = register(clusterSpec())
 )
 
+// clusterSpec gives Alone to the subcommands that count keys, so that inside a MULTI they see its changes.
 func clusterSpec() Spec {
 	const (
 		slots, ranges = "<slot> [<slot> ...]", "<first> <last> [<first> <last> ...]"
@@ -38,13 +39,13 @@ func clusterSpec() Spec {
 		{Name: "bumpepoch", Arity: 2, Flags: clusterChangeFlags, Summary: "Advance the node's epoch.", Session: clusterBumpEpoch},
 		{Name: "count-failure-reports", Arity: 3, Flags: Admin | clusterReportFlags, Usage: "<node-id>", Summary: "Count the reports that a node is down.",
 			Differences: "There is one, etcd's, while the node has no lease.", Session: clusterCountFailureReports},
-		{Name: "countkeysinslot", Arity: 3, Flags: Stale, Usage: "<slot>", Summary: "Count a slot's keys.", Session: clusterCountKeysInSlot},
+		{Name: "countkeysinslot", Arity: 3, Flags: Stale | Alone, Usage: "<slot>", Summary: "Count a slot's keys.", Session: clusterCountKeysInSlot},
 		clusterChange("delslots", -3, slots, "Give up slots.", withSlots(1, (*cluster.Coordinator).DelSlots)),
 		clusterChange("delslotsrange", -4, ranges, "Give up ranges of slots.", withSlots(2, (*cluster.Coordinator).DelSlots)),
 		clusterChange("failover", -2, "[FORCE|TAKEOVER]", "Take over from the primary.", clusterFailover),
 		clusterChange("flushslots", 2, "", "Give up all slots.", func(node *cluster.Coordinator, _ Args) error { return node.FlushSlots() }),
 		clusterChange("forget", 3, "<node-id>", "Drop a node.", func(node *cluster.Coordinator, args Args) error { return node.Forget(string(args[2])) }),
-		{Name: "getkeysinslot", Arity: 4, Flags: Stale, Usage: "<slot> <count>", Summary: "List a slot's keys.", Session: clusterGetKeysInSlot},
+		{Name: "getkeysinslot", Arity: 4, Flags: Stale | Alone, Usage: "<slot> <count>", Summary: "List a slot's keys.", Session: clusterGetKeysInSlot},
 		{Name: "info", Arity: 2, Flags: clusterReportFlags, Summary: "Report on the cluster.",
 			Differences: "It adds the state of the link to etcd, and counts no gossip.", Session: clusterInfo},
 		{Name: "keyslot", Arity: 3, Flags: clusterReportFlags, Usage: "<key>", Summary: "Return a key's slot.", Session: clusterKeySlot},
@@ -63,7 +64,7 @@ func clusterSpec() Spec {
 		{Name: "shards", Arity: 2, Flags: clusterReportFlags, Summary: "List the shards.",
 			Differences: "Another node's offset is the one that it last posted to etcd.", Session: clusterShards},
 		{Name: "slaves", Arity: 3, Flags: Admin | clusterReportFlags, Usage: "<node-id>", Summary: "List a node's replicas, as REPLICAS does.", Session: clusterReplicas},
-		{Name: "slot-stats", Arity: -4, Flags: clusterReportFlags, Usage: "(SLOTSRANGE <first> <last>|ORDERBY KEY-COUNT [LIMIT <count>] [ASC|DESC])",
+		{Name: "slot-stats", Arity: -4, Flags: clusterReportFlags | Alone, Usage: "(SLOTSRANGE <first> <last>|ORDERBY KEY-COUNT [LIMIT <count>] [ASC|DESC])",
 			Summary: "Report on the use of slots.", Differences: "The only figure is `key-count`.", Session: clusterSlotStats},
 		{Name: "slots", Arity: 2, Flags: clusterReportFlags, Summary: "List the slots' owners.", Session: clusterSlots},
 		{Name: "syncslots", Arity: -3, Flags: clusterChangeFlags, Summary: "Carry a MIGRATION between nodes.", Differences: noTasks, Session: clusterMigration},

@@ -33,8 +33,10 @@ type sessionParty struct {
 	reader *bufio.Reader
 }
 
+func (p sessionParty) send(words []string) { p.Do(toArgs(words...)) }
+
 func (p sessionParty) Send(words []string) error {
-	p.Do(toArgs(words...))
+	p.send(words)
 	return nil
 }
 

@@ -30,7 +30,7 @@ func (p sessionParty) hear(t *testing.T) string {
 	if err != nil {
 		t.Error(err)
 	}
-	return oneLine(v)
+	return resptest.OneLine(v)
 }
 
 func (p sessionParty) mustHear(t *testing.T, all ...string) {
