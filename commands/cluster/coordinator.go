@@ -22,7 +22,7 @@ const (
 	// startWait is how long Start waits for etcd.
 	startWait = time.Second
 	// savePause is how far the file may lag behind the map. A change of role is saved at once.
-	savePause = 200 * time.Millisecond
+	savePause = 500 * time.Millisecond
 )
 
 // Coordinator is one node's part in a cluster.

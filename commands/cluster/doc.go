@@ -21,8 +21,8 @@
 //  1. A primary writes until shortly before its lease can lapse, counted from when it sent the last
 //     renewal. A renewal counts once the node has seen all that etcd had committed by then.
 //  2. A slot or the role of primary is taken from a node only if its session is gone, or if the node
-//     has answered a request that it stop. A session's return changes the head, so it defeats every
-//     change that counted on its absence.
+//     has answered a request that it stop. A change fails if a session has begun since the state that it
+//     started from, so none can count on an absence that is over.
 //  3. Such a request is part of the state, and the node holds back for as long as it is there. So a
 //     transaction whose outcome is unknown can never take effect after writes have resumed.
 //

@@ -135,7 +135,7 @@ func (r *reading) apply(key string, kv *mvccpb.KeyValue) (err error) {
 		}
 	} else if id, ok := strings.CutPrefix(key, sessionsDir); ok {
 		if delete(r.sessions, id); kv != nil {
-			s := session{lease: kv.Lease}
+			s := session{lease: kv.Lease, revision: kv.ModRevision}
 			err = json.Unmarshal(kv.Value, &s)
 			r.sessions[id] = s
 		}
@@ -202,6 +202,9 @@ func (e *etcdStore) advance(from reading, events []*clientv3.Event) (reading, er
 			return r, errLostTrack
 		}
 	}
+	if headRevision == 0 {
+		return r, nil
+	}
 	return r, r.check()
 }
 
@@ -223,14 +226,27 @@ func (e *etcdStore) watch(ctx context.Context, r reading, seen func(reading) err
 	return ctx.Err()
 }
 
-// commit writes a sealed draft if the head is still rawHead. After an error it may yet take effect.
-func (e *etcdStore) commit(ctx context.Context, rawHead string, d *draft) (done bool, err error) {
+// commit writes a sealed draft, unless the head has changed since from or a session has begun. It returns the
+// revision that it made, or else one of a session to catch up with. After an error it may yet take effect.
+func (e *etcdStore) commit(ctx context.Context, from reading, d *draft) (done bool, revision int64, err error) {
 	var ops []clientv3.Op
 	put := func(key string, record any, opts ...clientv3.OpOption) {
 		value, failure := json.Marshal(record)
 		ops, err = append(ops, clientv3.OpPut(e.prefix+key, string(value), opts...)), errors.Join(err, failure)
 	}
-	put(headKey, d.head)
+	headNow, sessions := e.prefix+headKey, e.prefix+sessionsDir
+	// A session alone depends on nothing else. So all nodes can return from an outage at once.
+	conditions := []clientv3.Cmp{clientv3.Compare(clientv3.ModRevision(sessions+d.self), "=", from.sessions[d.self].revision)}
+	if len(d.touched) > 0 {
+		conditions = []clientv3.Cmp{
+			clientv3.Compare(clientv3.Value(headNow), "=", from.rawHead),
+			clientv3.Compare(clientv3.ModRevision(sessions), "<", from.revision+1).WithPrefix(),
+		}
+		if from.rawHead == "" {
+			conditions[0] = clientv3.Compare(clientv3.CreateRevision(headNow), "=", 0)
+		}
+		put(headKey, d.head)
+	}
 	for id := range d.touched {
 		if sh := d.shards[id]; sh != nil {
 			put(shardsDir+id, sh)
@@ -242,24 +258,27 @@ func (e *etcdStore) commit(ctx context.Context, rawHead string, d *draft) (done 
 		put(sessionsDir+d.self, s, clientv3.WithLease(clientv3.LeaseID(s.lease)))
 	}
 	if err != nil {
-		return false, err
+		return false, 0, err
 	}
-	unchanged := clientv3.Compare(clientv3.Value(e.prefix+headKey), "=", rawHead)
-	if rawHead == "" {
-		unchanged = clientv3.Compare(clientv3.CreateRevision(e.prefix+headKey), "=", 0)
-	}
-	err = e.try(ctx, func(ctx context.Context) error {
-		resp, err := e.client.Txn(ctx).If(unchanged).Then(ops...).Else(clientv3.OpGet(e.prefix + headKey)).Commit()
-		if err != nil {
-			return err
-		}
-		if done = resp.Succeeded; !done { // An earlier try may have got through.
-			now, err := e.decode(resp.Responses[0].GetResponseRange().GetKvs(), 0)
-			done = err == nil && now.Change == d.Change
-		}
-		return nil
+	otherwise := []clientv3.Op{clientv3.OpGet(headNow), clientv3.OpGet(sessions, clientv3.WithLastRev()...)}
+	var resp *clientv3.TxnResponse
+	err = e.try(ctx, func(ctx context.Context) (err error) {
+		resp, err = e.client.Txn(ctx).If(conditions...).Then(ops...).Else(otherwise...).Commit()
+		return err
 	})
-	return done, err
+	if err != nil {
+		return false, 0, err
+	} else if resp.Succeeded {
+		return true, resp.Header.Revision, nil
+	}
+	heads := resp.Responses[0].GetResponseRange().GetKvs()
+	if now, err := e.decode(heads, 0); err == nil && now.Change == d.Change {
+		return true, heads[0].ModRevision, nil // An earlier try got through.
+	}
+	for _, latest := range resp.Responses[1].GetResponseRange().GetKvs() {
+		revision = latest.ModRevision
+	}
+	return false, revision, nil
 }
 
 // lease is a lease as etcd last confirmed it. It lasts at least until sent + ttl.

@@ -78,23 +78,18 @@ func (l lease) end() time.Time { return l.sent.Add(l.ttl - l.ttl/leaseMargin) }
 
 // judge works out s.verdict, given the status before.
 func (s *status) judge(old *status, now time.Time, alone bool) {
-	s.own = s.shardOf(s.self)
-	s.primary, s.awaited = s.own.Primary == s.self, s.state.awaited(s.own.Group)
+	moved := s.state != old.state || s.self != old.self
+	if moved {
+		s.own = s.shardOf(s.self)
+		s.primary, s.awaited = s.own.Primary == s.self, s.state.awaited(s.own.Group)
+	}
 	registered := s.sessions[s.self].lease
 	s.leased = alone || s.lease.id != 0 && (registered == s.lease.id || registered == s.replacing) && now.Before(s.lease.end())
 	// An outage that lets a running node's lease lapse is longer than two periods, so it cannot pass unnoticed.
 	s.steady = !alone && s.leased && now.Sub(s.lastBeat) < 2*s.lease.period() && now.Sub(s.steadySince) >= s.lease.ttl/2
 
-	s.failed = nil
-	for _, sh := range s.group(s.own.Group) {
-		for _, m := range sh.Members {
-			if m.ID != s.self && !s.live(m.ID) && (s.steady || old.failed[m.ID]) {
-				if s.failed == nil {
-					s.failed = map[string]bool{}
-				}
-				s.failed[m.ID] = true
-			}
-		}
+	if moved || s.steady != old.steady {
+		s.failed = s.failures()
 	}
 
 	switch {
@@ -110,11 +105,24 @@ func (s *status) judge(old *status, now time.Time, alone bool) {
 	s.deposed = s.deposed && !s.writable
 }
 
+// failures returns the nodes that have failed. A mark is set only in steady times, and stays until the node is back.
+func (s *status) failures() map[string]bool {
+	failed := map[string]bool{}
+	for _, sh := range s.shards {
+		for _, m := range sh.Members {
+			if sh.Group == s.own.Group && m.ID != s.self && !s.live(m.ID) && (s.steady || s.failed[m.ID]) {
+				failed[m.ID] = true
+			}
+		}
+	}
+	return failed
+}
+
 // mistaken reports whether another node's replicas would look for their primary at this node's address,
 // as they do when that one has come back with an empty folder.
 func (c *Coordinator) mistaken() bool {
 	for _, sh := range c.shards {
-		if p := sh.member(sh.Primary); p != nil && p.ID != c.self && len(sh.Members) > 1 {
+		if p := sh.member(sh.Primary); len(sh.Members) > 1 && p != nil && p.ID != c.self {
 			own := c.own.member(c.self)
 			if p.IP == own.IP && p.Port == own.Port && p.TLSPort == own.TLSPort || slices.ContainsFunc(c.here.Addrs, p.isAt) {
 				return true
@@ -154,7 +162,9 @@ func (c *Coordinator) update(change func()) status {
 	}
 	c.ackUntil.Store(until)
 	c.inTouch.Store(s.leased)
-	c.feeds.Store((s.ready || !s.primary) && !c.mistaken())
+	if s.state != old.state || s.ready != old.ready {
+		c.feeds.Store((s.ready || !s.primary) && !c.mistaken())
+	}
 
 	redraw := s.state != old.state || s.self != old.self || s.RequireFullCoverage != old.RequireFullCoverage || !maps.Equal(s.failed, old.failed)
 	if redraw {

@@ -3,6 +3,7 @@ package cluster
 import (
 	"context"
 	"errors"
+	"math/rand/v2"
 	"time"
 )
 
@@ -68,7 +69,7 @@ func (c *Coordinator) keepWatching() {
 func (c *Coordinator) load(e *etcdStore) (reading, error) {
 	ctx, cancel := context.WithTimeout(c.ctx, dialTimeout)
 	defer cancel()
-	for warned := false; ; {
+	for warned, round := false, 0; ; round++ {
 		r, err := e.read(ctx, true)
 		if err != nil {
 			return r, err
@@ -86,11 +87,14 @@ func (c *Coordinator) load(e *etcdStore) (reading, error) {
 			d.addAlone(*s.own.member(s.self)).Primary = "" // A later version of its shard has replaced the one that listed it.
 		}
 		c.distrust()
+		done := false
 		if _, err = d.seal(time.Now()); err == nil {
-			_, err = e.commit(ctx, r.rawHead, d)
+			done, _, err = e.commit(ctx, r, d)
 		}
 		if err != nil {
 			return r, err
+		} else if !done {
+			sleep(ctx, rand.N(retryPause<<min(round, 4))) // Many may be starting at once.
 		}
 	}
 }
@@ -171,10 +175,14 @@ func (c *Coordinator) commit(ctx context.Context, change func(*draft) error) (er
 			if _, err := d.seal(time.Now()); err != nil {
 				return err
 			}
-			if done, err := e.commit(ctx, s.rawHead, d); err != nil {
+			done, revision, err := e.commit(ctx, s.reading, d)
+			if err == nil {
+				err = c.catchUp(ctx, func() bool { return c.revision >= revision })
+			}
+			if err != nil {
 				return etcdError{err}
 			} else if done {
-				return asEtcdError(c.catchUp(ctx, func() bool { return c.Version >= d.Version }))
+				return nil
 			}
 		}
 		if err := c.sync(ctx, e); err != nil {
@@ -185,13 +193,6 @@ func (c *Coordinator) commit(ctx context.Context, change func(*draft) error) (er
 
 // etcdError is a failure after which a change may or may not take effect.
 type etcdError struct{ error }
-
-func asEtcdError(err error) error {
-	if err == nil {
-		return nil
-	}
-	return etcdError{err}
-}
 
 func (c *Coordinator) hurryBeat() {
 	select {
@@ -251,6 +252,9 @@ func (c *Coordinator) beat(held *tenancy) error {
 		granted, err := e.grant(ctx, s.NodeTimeout)
 		if err != nil {
 			return err
+		}
+		if granted.ttl > s.NodeTimeout && held.timeout != s.NodeTimeout {
+			c.log.Warn("etcd grants no lease as short as cluster-node-timeout, so a failover takes longer", "lease", granted.ttl)
 		}
 		*held = tenancy{granted, s.self, s.NodeTimeout}
 		// The session is about to go over to a lease that may be shorter.

@@ -48,7 +48,6 @@ func (d *draft) register(s session, endpoint Endpoint) error {
 	if !live || old.lease != s.lease || old.Synced != s.Synced || !slices.Equal(old.Addrs, s.Addrs) {
 		sessions := make(map[string]session, len(d.sessions)+1)
 		maps.Copy(sessions, d.sessions)
-		s.Since = d.Version
 		sessions[d.self], d.sessions, d.registered = s, sessions, true
 	}
 	own := d.own()
@@ -135,7 +134,9 @@ func (d *draft) nodeAt(addr netip.AddrPort) (string, error) {
 		matches = append(matches, m)
 	}
 	// A session outlasts its process, so of two on one machine the later has the port.
-	slices.SortFunc(matches, func(a, b match) int { return cmp.Or(cmp.Compare(b.merit, a.merit), cmp.Compare(b.Since, a.Since)) })
+	slices.SortFunc(matches, func(a, b match) int {
+		return cmp.Or(cmp.Compare(b.merit, a.merit), cmp.Compare(b.revision, a.revision))
+	})
 	switch {
 	case len(matches) == 0:
 		return "", nil

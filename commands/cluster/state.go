@@ -70,12 +70,11 @@ type member struct {
 
 // session is a running node.
 type session struct {
-	lease int64
+	lease, revision int64
 	// Machine and Place tell a node that has restarted from a copy of it.
 	Machine string           `json:"machine"`
 	Place   string           `json:"place"`
 	Addrs   []netip.AddrPort `json:"addrs"`
-	Since   int64            `json:"since"` // a version
 	Synced  bool             `json:"synced,omitempty"`
 	Offset  int64            `json:"offset,omitempty"`
 }
@@ -88,7 +87,11 @@ func newID() string {
 	return hex.EncodeToString(id[:])
 }
 
-func isID(id string) bool { return len(id) == 2*idBytes && strings.Trim(id, "0123456789abcdef") == "" }
+func isID(id string) bool {
+	var decoded [idBytes]byte
+	_, err := hex.AppendDecode(decoded[:0], []byte(id))
+	return err == nil && len(id) == 2*idBytes
+}
 
 func (sh *shard) member(id string) *member {
 	for i := range sh.Members {
@@ -125,8 +128,10 @@ func (st *state) group(id string) (shards []*shard) {
 }
 
 func (st *state) epoch(group string) (highest uint64) {
-	for _, sh := range st.group(group) {
-		highest = max(highest, sh.Epoch, sh.PastEpoch)
+	for _, sh := range st.shards {
+		if sh.Group == group {
+			highest = max(highest, sh.Epoch, sh.PastEpoch)
+		}
 	}
 	return highest
 }
@@ -141,15 +146,15 @@ func (st *state) hasLiveReplica(sh *shard) bool {
 }
 
 // awaited returns a node that the group is waiting for, or "".
-func (st *state) awaited(group string) string {
-	for _, sh := range st.group(group) {
+func (st *state) awaited(group string) (node string) {
+	for _, sh := range st.shards {
 		for _, m := range sh.Members {
-			if m.Awaited {
-				return m.ID
+			if m.Awaited && sh.Group == group {
+				node = max(node, m.ID)
 			}
 		}
 	}
-	return ""
+	return node
 }
 
 func common(a, b *slot.Set) (both slot.Set) {
@@ -196,7 +201,7 @@ func (st *state) check() error {
 		if owned[sh.Group] == nil {
 			owned[sh.Group] = new(slot.Set)
 		}
-		if both := common(owned[sh.Group], &sh.Slots); both.Len() > 0 {
+		if both := common(owned[sh.Group], &sh.Slots); both != (slot.Set{}) {
 			return fmt.Errorf("the slots %s have two owners", both)
 		}
 		addAll(owned[sh.Group], &sh.Slots)
