@@ -249,6 +249,9 @@ func (r *routing) leaveRoute() {
 // routeScripted judges a command that a script calls.
 func (h *scriptHost) routeScripted(c *command, args Args) error {
 	s := h.session
+	if c.Flags&Write != 0 && !s.routing.passed {
+		return s.routing.node.Refusal()
+	}
 	choice, m := s.slotOf(c, args), s.routing.view
 	if !choice.some {
 		return nil

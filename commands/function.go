@@ -66,7 +66,7 @@ func fcall(s *Session, args Args, out *Reply) error {
 
 // changeLibraries runs the part of a command that changes the libraries, and if it
 // succeeds gives the store their sources. A checkpoint may still be reading the old
-// ones, so change may append to them but not overwrite them.
+// ones, so change may append to them but not overwrite them. It may wait first, so the reply must not have begun.
 func (s *Session) changeLibraries(change func(*scripting) error) error {
 	mode := s.running.mode | kv.Alone
 	run := func() error {
@@ -135,8 +135,8 @@ func functionLoad(s *Session, args Args, out *Reply) error {
 }
 
 func functionDelete(s *Session, args Args, out *Reply) error {
-	out.OK()
 	return s.changeLibraries(func(sc *scripting) error {
+		out.OK()
 		if !sc.libraries.Delete(string(args[2])) {
 			return Error("ERR Library not found")
 		}
@@ -152,8 +152,8 @@ func functionFlush(s *Session, args Args, out *Reply) error {
 	case !isFlushMode(args):
 		return Error("ERR FUNCTION FLUSH only supports SYNC|ASYNC option")
 	}
-	out.OK()
 	return s.changeLibraries(func(sc *scripting) error {
+		out.OK()
 		sc.libraries.Flush()
 		sc.sources = nil
 		return nil

@@ -44,8 +44,8 @@ func functionRestore(s *Session, args Args, out *Reply) error {
 	case err != nil:
 		return payloadError(err, "ERR Failed loading library payload")
 	}
-	out.OK()
 	return s.changeLibraries(func(sc *scripting) error {
+		out.OK()
 		if err := sc.libraries.Restore(sources, policy, s.libraryTimeout()); err != nil {
 			return err
 		}

@@ -262,26 +262,25 @@ func (h *scriptHost) admit(args Args) (*command, error) {
 	if err := h.session.permitScripted(c, args); err != nil {
 		return c, err
 	}
-	if h.session.routing.node != nil {
-		if err := h.routeScripted(c, args); err != nil {
-			return c, err
-		}
-	}
+	firstWrite := c.Flags&Write != 0 && !h.wrote
 	switch {
 	case h.readOnly && c.mayReplicate():
-		return c, Error("ERR Write commands are not allowed from read-only scripts.")
-	case c.Flags&Write != 0 && !h.wrote:
-		if err := h.session.server.admitWrite(); err != nil {
-			return c, err
-		}
-		if node := h.session.routing.node; node != nil && !h.session.routing.passed {
-			return c, node.Refusal()
-		}
+		err = Error("ERR Write commands are not allowed from read-only scripts.")
+	case firstWrite:
+		err = h.session.server.admitWrite()
+	case c.Flags&Stale == 0 && h.session.server.stale():
+		err = Error("ERR Can not execute the command on a stale replica")
+	}
+	if err == nil && h.session.routing.node != nil {
+		err = h.routeScripted(c, args)
+	}
+	if err != nil {
+		return c, err
+	}
+	if firstWrite {
 		if h.wrote = h.session.server.scripting.watch.startWriting(); !h.wrote {
 			return c, Error("ERR Script killed by user with SCRIPT KILL...")
 		}
-	case c.Flags&Stale == 0 && h.session.server.stale():
-		return c, Error("ERR Can not execute the command on a stale replica")
 	}
 	if c.Name == "sort" || c.Name == "sort_ro" {
 		return scriptedSort(*c), nil
