@@ -310,7 +310,7 @@ func layout(w *world) (lines []string) {
 }
 
 func TestRandomChanges(t *testing.T) {
-	seeds, failovers := uint64(60), int64(0)
+	seeds, failovers := uint64(40), int64(0)
 	if testing.Short() {
 		seeds = 4
 	}

@@ -20,6 +20,7 @@ const (
 
 // run gives a command its time, and puts etcd's failures as replies.
 func (c *Coordinator) run(command func(ctx context.Context) error) error {
+	c.awaitJoining()
 	joining, cancel := context.WithTimeout(c.ctx, joinWait)
 	defer cancel()
 	if c.wait(joining, func() bool { return c.leased }) != nil {

@@ -13,7 +13,8 @@ const (
 	// beatsPerLease is how often a lease is renewed within its length.
 	beatsPerLease = 4
 	// leaseMargin is the part of a lease that is left unused, for clocks that run at different rates.
-	leaseMargin = 10
+	leaseMargin   = 10
+	firstJoinWait = 4 * time.Second
 	// maxAwait outlasts a handover.
 	maxAwait = handoverTimeout + time.Second
 
@@ -213,9 +214,18 @@ func (c *Coordinator) logChanges(old *status) {
 	}
 }
 
-// Await is for a write that the fence or a closing slot has turned away. It waits while the shard changes its
-// primary or gives up slots, and reports whether the write is worth routing again. No lock may be held.
+// awaitJoining gives a node that has just started a moment to get its first lease.
+func (c *Coordinator) awaitJoining() {
+	ctx, cancel := context.WithDeadline(c.ctx, c.origin.Add(firstJoinWait))
+	defer cancel()
+	_ = c.wait(ctx, func() bool { return c.leased || !c.lastBeat.IsZero() }) // The caller finds out.
+}
+
+// Await is for a write that the fence or a closing slot has turned away. It waits while the node first joins
+// etcd, or its shard changes its primary or gives up slots. It reports whether the write is worth routing again.
+// No lock may be held.
 func (c *Coordinator) Await() bool {
+	c.awaitJoining()
 	ctx, cancel := context.WithTimeout(c.ctx, maxAwait)
 	defer cancel()
 	asked, again := c.look().own.Release, false
