@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/cairndb/cairn/commands/bus"
 	"github.com/cairndb/cairn/commands/cluster"
 	"github.com/cairndb/cairn/commands/settings"
 	"github.com/cairndb/cairn/compat/resp"
@@ -19,6 +20,8 @@ import (
 type clusterSide struct {
 	server *Server
 	node   *cluster.Coordinator
+	bus    *bus.Bus
+	doubts doubts
 
 	changed chan struct{} // holds a token while clients have yet to be told of a new map
 	stop    chan struct{}
@@ -62,8 +65,10 @@ func (srv *Server) OpenCluster(listeners []net.Listener) (err error) {
 		}
 	}
 	side := &clusterSide{server: srv, changed: make(chan struct{}, 1), stop: make(chan struct{})}
+	side.bus = bus.New(side.busOptions, srv.store.Settle, srv.Log)
 	srv.cluster = side
 	if side.node, err = cluster.Open(config, side); err != nil {
+		side.bus.Close()
 		srv.StopReplication()
 		return err
 	}
@@ -83,6 +88,7 @@ func (srv *Server) StartCluster() {
 func (srv *Server) StopCluster() {
 	if side := srv.cluster; side != nil {
 		side.node.Close()
+		side.bus.Close()
 		close(side.stop)
 		side.tending.Wait()
 	}
@@ -168,7 +174,9 @@ func (side *clusterSide) Flush() error {
 }
 
 // MapChanged implements cluster.Host.
-func (side *clusterSide) MapChanged(*cluster.Map) {
+func (side *clusterSide) MapChanged(m *cluster.Map) {
+	side.doubts.follow(m, side.node != nil && side.node.MayWrite())
+	side.relayTo(m)
 	select {
 	case side.changed <- struct{}{}:
 	default:

@@ -299,8 +299,3 @@ func clusterSlotStats(s *Session, args Args, out *Reply) error {
 	}
 	return nil
 }
-
-func clusterLinks(_ *Session, _ Args, out *Reply) error {
-	out.Array(0)
-	return nil
-}

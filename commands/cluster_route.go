@@ -227,14 +227,17 @@ func (s *Session) confirmRoute(mode kv.Mode) error {
 	if s.tx.InBatch() {
 		r.view = m
 	}
+	var leaving *cluster.Shard
 	closing := false
 	if r.slot.some && !m.Stable(r.slot.n) {
 		if err := s.locate(m, s.running, s.args, r.slot, s.exists); err != nil {
 			return err
 		}
-		closing = m.Closing(r.slot.n)
+		closing, leaving = m.Closing(r.slot.n), m.Migrating[r.slot.n]
 	}
-	if r.passed = writes && !closing && s.passFence(); r.passed || !writes {
+	if r.passed = writes && !closing && s.passFence(); r.passed && leaving != nil {
+		return s.server.cluster.clearDoubt(s, leaving.Primary, r.slot.n)
+	} else if r.passed || !writes {
 		return nil
 	}
 	return s.holdWrite(m)

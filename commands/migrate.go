@@ -19,7 +19,7 @@ var _ = register(Spec{Name: "migrate", Arity: -6, Keys: keyFunc(migrateKeys).rep
 	Summary: "Move or copy keys to another server.",
 	Differences: "Commands on other keys go on meanwhile, unless it runs in a MULTI or script, or a command that runs alone is waiting for it. " +
 		"A key of over 512 KB goes to Cairn in pieces, whatever its size, and appears there at once. " +
-		"The target may be Redis from 7.2 on, or Valkey, if it has what the values use.",
+		"In a cluster it waits for both sides' replicas. The target may be Redis from 7.2 on, or Valkey, if it has what the values use.",
 	RunIn: migrate})
 
 type migrateOptions struct {
@@ -84,13 +84,17 @@ func migrate(s *Session, args Args, out *Reply) error {
 		return err
 	}
 
-	stored, err := s.server.migrations.Send(tx, migration.Job{Target: target, DB: db, Keys: names, Replace: o.replace, Cancel: s.server.ShuttingDown()})
+	job := migration.Job{Target: target, DB: db, Keys: names, Replace: o.replace, Cancel: s.server.ShuttingDown()}
+	if side := s.server.cluster; side != nil {
+		side.guardJob(s, &job)
+	}
+	stored, err := s.server.migrations.Send(tx, job)
 	if !o.copy && len(stored) > 0 {
-		newArgsBuilder().word("DEL").add(stored...).journal(tx)
-		for _, name := range stored {
-			tx.Key(name).Delete()
+		if refusal := s.mayWriteNow(); refusal != nil {
+			job.Unsure()
+			return refusal
 		}
-		s.finishReport(true) // These keys are gone, even if others make it an error.
+		s.deleteMigrated(stored, target.Timeout)
 	}
 	if refusal, ok := errors.AsType[remote.ReplyError](err); ok {
 		return Error("ERR Target instance replied with error: " + string(refusal))
@@ -100,6 +104,24 @@ func migrate(s *Session, args Args, out *Reply) error {
 	}
 	out.OK()
 	return err
+}
+
+func (s *Session) deleteMigrated(names Args, timeout time.Duration) {
+	tx := s.tx
+	newArgsBuilder().word("DEL").add(names...).journal(tx)
+	for _, name := range names {
+		tx.Key(name).Delete()
+	}
+	s.finishReport(true) // These keys are gone, even if others make it an error.
+	if s.server.cluster == nil || tx.InBatch() {
+		return
+	}
+	tx.Commit()
+	tx.Wait(func() {
+		if !s.server.awaitShard(tx.LastOffset(), timeout) {
+			s.server.Log.Warn("the replicas have not confirmed in time that keys have migrated, so a failover could bring those back")
+		}
+	})
 }
 
 func migrateIOError(step migration.Step) Error {

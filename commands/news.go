@@ -13,10 +13,11 @@ type news struct {
 type heldMessage struct {
 	kind                topicKind
 	channelLen, textLen int
+	relayed             bool // to a cluster's other nodes
 }
 
 func (n *news) addMessage(kind topicKind, channel, text []byte) {
-	n.messages = append(n.messages, heldMessage{kind, len(channel), len(text)})
+	n.messages = append(n.messages, heldMessage{kind: kind, channelLen: len(channel), textLen: len(text)})
 	n.text = append(append(n.text, channel...), text...)
 }
 
@@ -78,18 +79,22 @@ func (s *Session) retune(change func()) {
 // tell sends the news. Its origin is nil for the sweeper.
 func (n *news) tell(srv *Server, origin *Session) {
 	if len(n.messages) > 0 {
-		n.publish(&srv.broker)
+		n.publish(srv)
 	}
 	if !n.stale.empty() {
 		srv.tracking.invalidate(&n.stale, origin)
 	}
 }
 
-func (n *news) publish(b *broker) {
+func (n *news) publish(srv *Server) {
+	b := &srv.broker
 	b.mu.Lock()
 	rest := n.text
 	for _, m := range n.messages {
-		b.deliver(nil, m.kind, rest[:m.channelLen], rest[m.channelLen:][:m.textLen])
+		channel, text := rest[:m.channelLen], rest[m.channelLen:][:m.textLen]
+		if b.deliver(nil, m.kind, channel, text); m.relayed {
+			srv.cluster.relay(m.kind, channel, text)
+		}
 		rest = rest[m.channelLen+m.textLen:]
 	}
 	b.mu.Unlock()

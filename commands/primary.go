@@ -55,6 +55,7 @@ type primary struct {
 	mu       sync.Mutex
 	replicas []*replicaLink
 	waits    map[*ackWait]struct{}
+	acked    chan struct{} // closed by the next acknowledgement, if anyone waits for that
 	tending  bool
 	askedAt  int64 // the offset just after the last request for acknowledgements
 }

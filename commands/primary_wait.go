@@ -98,6 +98,10 @@ func (p *primary) reached(w *ackWait) (n int64) {
 
 // endWaits needs mu.
 func (p *primary) endWaits() {
+	if p.acked != nil {
+		close(p.acked)
+		p.acked = nil
+	}
 	for w := range p.waits {
 		if p.reached(w) >= w.wanted {
 			w.session.unblock(nil)

@@ -183,16 +183,22 @@ func (s *Session) showListening() {
 }
 
 func (kind topicKind) publish(s *Session, args Args, out *Reply) error {
-	b := &s.server.broker
-	s.passOn(args)
+	b, side := &s.server.broker, s.server.cluster
+	if side == nil {
+		s.passOn(args) // A cluster's replicas get it as the other nodes do.
+	}
 	if !s.nested() {
+		if side != nil {
+			side.relay(kind, args[1], args[2])
+		}
 		out.Int(int64(b.publish(s, kind, args[1], args[2])))
 		return nil
 	}
 	// The message may speak of the transaction's writes, so it waits for the journal.
 	listeners := b.reach(kind, args[1])
-	if listeners > 0 {
+	if listeners > 0 || side != nil {
 		s.news.addMessage(kind, args[1], args[2])
+		s.news.messages[len(s.news.messages)-1].relayed = side != nil
 	}
 	out.Int(int64(listeners))
 	return nil

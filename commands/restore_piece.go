@@ -198,4 +198,6 @@ func (srv *Server) sweepArrivals() {
 }
 
 // mayTidy reports whether the server may add to its journal of its own accord.
-func (srv *Server) mayTidy() bool { return srv.pauses.current.Load() == nil }
+func (srv *Server) mayTidy() bool {
+	return srv.pauses.current.Load() == nil && (srv.cluster == nil || srv.cluster.node.MayWrite())
+}

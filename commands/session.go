@@ -83,6 +83,7 @@ type Session struct {
 	lastEnd                              time.Duration // see startTiming
 	began                                time.Duration // the clock when the latest call began
 
+	peer        string       // the id of the cluster's node that it has proved to be
 	replicaLink *replicaLink // nil unless it has spoken as a replica
 	feeding     atomic.Bool  // it carries a replica's feed
 
@@ -249,7 +250,7 @@ func recycleBuffer(buffer *[]byte) {
 // Limits returns what the client's next command may hold.
 func (s *Session) Limits() resp.Limits {
 	conf := s.settings.Values()
-	if s.needsAuth() {
+	if s.needsAuth() && s.peer == "" {
 		return resp.Limits{BulkBytes: conf.ProtoMaxBulkLen, RequestBytes: maxGuestRequestBytes, Guest: true}
 	}
 	return resp.Limits{BulkBytes: conf.ProtoMaxBulkLen, RequestBytes: conf.ClientQueryBufferLimit - s.multi.bytes}
