@@ -61,7 +61,8 @@ type probe struct {
 	tables        []*table // that span the key
 	stored, plain []byte
 	decoder       colblk.DataBlockDecoder
-	iter          colblk.DataBlockIter
+	seeker        colblk.KeySeekerMetadata
+	schema        *colblk.KeySchema
 }
 
 var probes = sync.Pool{New: func() any { return new(probe) }}
@@ -90,14 +91,22 @@ func (t *table) get(p *probe, wait bool) (_ verdict, raw []byte) {
 	if v := t.readBlock(p, wait); v != rowFound {
 		return v, nil
 	}
-	// A seek ends at the newest version of a key, which is never stored out of its block.
-	row := p.iter.SeekGE(p.key, 0)
-	if row == nil || !bytes.Equal(row.K.UserKey, p.key) {
+	return p.find()
+}
+
+// find looks in the block that has been read. Pebble's iterator would allocate, so it asks the columns.
+func (p *probe) find() (_ verdict, raw []byte) {
+	const trailers, values, external = 0, 2, 3 // the columns after the key's
+	p.schema.InitKeySeekerMetadata(&p.seeker, &p.decoder)
+	row, found := p.schema.KeySeeker(&p.seeker).SeekGE(p.key, -1, 0) // That is the key's newest version.
+	if !found {
 		return rowAbsent, nil
 	}
-	switch row.Kind() {
+	columns, first := p.decoder.BlockDecoder(), len(p.schema.ColumnTypes)
+	switch pebble.InternalKeyTrailer(columns.Uints(first + trailers).At(row)).Kind() {
 	case pebble.InternalKeyKindSet, pebble.InternalKeyKindSetWithDelete:
-		if raw = row.InPlaceValue(); len(raw) > 0 {
+		stored := columns.RawBytes(first + values)
+		if raw = stored.At(row); len(raw) > 0 && !columns.Bitmap(first+external).At(row) {
 			return rowFound, raw
 		}
 	case pebble.InternalKeyKindDelete:
@@ -106,7 +115,7 @@ func (t *table) get(p *probe, wait bool) (_ verdict, raw []byte) {
 	return rowUnknown, nil
 }
 
-// readBlock points the probe's iterator at the block that its key would be in.
+// readBlock gives the probe the block that its key would be in.
 func (t *table) readBlock(p *probe, wait bool) verdict {
 	if !t.mu.TryRLock() {
 		return rowUnknown
@@ -133,10 +142,8 @@ func (t *table) readBlock(p *probe, wait bool) verdict {
 	if err != nil {
 		return rowUnknown
 	}
-	p.decoder.Init(x.schema, data)
-	if p.iter.InitOnce(x.schema, pebble.DefaultComparer, nil); p.iter.Init(&p.decoder, block.NoTransforms) != nil {
-		return rowUnknown
-	}
+	p.schema = x.schema
+	p.decoder.Init(p.schema, data)
 	return rowFound
 }
 
@@ -234,6 +241,8 @@ func (t *table) loadDeletions(reader *sstable.Reader) error {
 	return err
 }
 
+var builders = sync.Pool{New: func() any { return new(colblk.PrefixBytesBuilder) }}
+
 // load returns the size of the index, or 0 if the table's blocks do not lie end to end within 4 GB.
 func (x *tableIndex) load(reader *sstable.Reader, layout *sstable.Layout) (size int64, err error) {
 	end := uint64(0)
@@ -247,7 +256,8 @@ func (x *tableIndex) load(reader *sstable.Reader, layout *sstable.Layout) (size 
 	}
 
 	const bundle = 16
-	var builder colblk.PrefixBytesBuilder
+	builder := builders.Get().(*colblk.PrefixBytesBuilder)
+	defer builders.Put(builder)
 	var iter colblk.IndexIter
 	var last []byte
 	builder.Init(bundle)

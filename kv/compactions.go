@@ -102,6 +102,7 @@ type scheduler struct {
 	wake, stop chan struct{}
 	granter    sync.WaitGroup
 	hurried    atomic.Int32
+	sublevels  atomic.Int32 // of level 0, before the last checkpoint
 
 	mu      sync.Mutex
 	running int
@@ -116,6 +117,11 @@ func (c *scheduler) noteCheckpoint() {
 	defer c.mu.Unlock()
 	c.gathered++
 	c.lastCheckpoint = time.Now()
+}
+
+// pressing reports whether commands would soon have to wait for compactions.
+func (c *scheduler) pressing() bool {
+	return c.hurried.Load() > 0 || c.sublevels.Load() >= maxSublevels*2/3
 }
 
 // hurry suspends the gathering until done is called, for someone who waits for a compaction.
@@ -212,7 +218,9 @@ type grant struct {
 	started   bool
 }
 
-func (c *scheduler) grant() *grant { return &grant{pacer: pacer{store: c.store}, scheduler: c} }
+func (c *scheduler) grant() *grant {
+	return &grant{pacer: pacer{store: c.store, pressing: c.pressing}, scheduler: c}
+}
 
 // Started implements pebble.CompactionGrantHandle.
 func (g *grant) Started() {

@@ -10,6 +10,8 @@ import (
 type pacer struct {
 	store *Store
 	until time.Time // the end of its turn
+	// pressing, if set, says whether the job may take longer turns. Otherwise it always may.
+	pressing func() bool
 }
 
 // pace is called every few rows.
@@ -30,5 +32,8 @@ func (p *pacer) pace() {
 	// Behind a long queue of commands it takes longer turns, or it would never keep up with them.
 	// An idle slot may sleep for a millisecond.
 	behind := max(time.Since(began)-time.Millisecond, 0)
+	if p.pressing != nil && !p.pressing() {
+		behind = 0
+	}
 	p.until = time.Now().Add(min(turn+4*behind, longestTurn))
 }

@@ -3,6 +3,7 @@ package kv
 import (
 	"encoding/binary"
 	"slices"
+	"sync"
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/zeebo/xxh3"
@@ -65,8 +66,10 @@ func (filterPolicy) MayContain(_ pebble.FilterType, filter, key []byte) bool {
 
 // NewWriter implements pebble.FilterPolicy.
 func (p filterPolicy) NewWriter(pebble.FilterType) pebble.FilterWriter {
-	return &filterWriter{bitsPerKey: int(p)}
+	return &filterWriter{bitsPerKey: int(p), hashes: *hashLists.Get().(*[]uint64)}
 }
+
+var hashLists = sync.Pool{New: func() any { return new([]uint64) }}
 
 type filterWriter struct {
 	bitsPerKey int
@@ -90,6 +93,7 @@ func (w *filterWriter) Finish(dst []byte) []byte {
 			binary.LittleEndian.PutUint64(line[8*i:], binary.LittleEndian.Uint64(line[8*i:])|bit)
 		}
 	}
-	w.hashes = w.hashes[:0]
+	hashLists.Put(new(w.hashes[:0]))
+	w.hashes = nil
 	return dst
 }

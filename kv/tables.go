@@ -67,7 +67,8 @@ func (s *Store) targetTableBytes() int64 {
 func (s *Store) awaitCompactions() {
 	const poll, patience = 20 * time.Millisecond, time.Minute
 	for waited := time.Duration(0); waited < patience && !s.health.ailing(); waited += poll {
-		if s.db.Metrics().Levels[0].Sublevels < maxSublevels && !s.space.crowded() {
+		sublevels := s.db.Metrics().Levels[0].Sublevels
+		if s.scheduler.sublevels.Store(sublevels); sublevels < maxSublevels && !s.space.crowded() {
 			return
 		}
 		if waited == 0 {
