@@ -69,7 +69,7 @@ func (c *conn) lodge() {
 // runInput is a loop's first step with a connection. It reports whether that may stay.
 func (c *conn) runInput() bool {
 	space := c.parser.Space()
-	n, err := uninterrupted(syscall.Read, uintptr(c.bare), space)
+	n, err := uninterrupted(receiveNow, uintptr(c.bare), space)
 	if n <= 0 {
 		return err == syscall.EAGAIN // Its own goroutine finds the end of the input again.
 	}

@@ -22,12 +22,13 @@ type loops struct {
 
 func newLoops(settle func()) (*loops, error) {
 	ls := &loops{}
-	for range max(runtime.GOMAXPROCS(0)/2, 1) {
+	cores := min(runtime.GOMAXPROCS(0), runtime.NumCPU())
+	for range max(cores/2, 1) {
 		epoll, err := unix.EpollCreate1(unix.EPOLL_CLOEXEC)
 		if err != nil {
 			return nil, errors.Join(err, ls.close())
 		}
-		ls.all = append(ls.all, &loop{epoll: epoll, settle: settle, members: map[int32]*conn{}})
+		ls.all = append(ls.all, &loop{epoll: epoll, settle: settle, maySpin: cores > 1, members: map[int32]*conn{}})
 	}
 	return ls, nil
 }
@@ -51,6 +52,7 @@ func (ls *loops) pick() *loop { return ls.all[int(ls.next.Add(1))%len(ls.all)] }
 type loop struct {
 	epoll   int
 	settle  func()
+	maySpin bool // there is another core
 	running sync.WaitGroup
 
 	mu           sync.Mutex
@@ -62,6 +64,7 @@ type loop struct {
 	waiting atomic.Bool // the leader has nothing to do
 	// These belong to the leader.
 	ready, answered []*conn
+	briefWaits      int // less the long ones
 }
 
 func (l *loop) add(c *conn, fd int) error {
@@ -117,11 +120,34 @@ func pop(list *[]*conn) *conn {
 	return c
 }
 
+// poll waits for input. Waking a core takes about as long as a round trip over loopback, so while input
+// keeps coming that soon, it looks for a moment before it sleeps. Only a signal makes its calls fail.
+func (l *loop) poll(events []unix.EpollEvent) int {
+	const moment, rest, lookForMembersMs = 40 * time.Microsecond, 64, 50
+	n, _ := pollNow(l.epoll, events)
+	if n > 0 {
+		return n
+	}
+	began := time.Now()
+	if l.briefWaits >= rest && l.maySpin {
+		for time.Since(began) < moment {
+			if n, _ = pollNow(l.epoll, events); n > 0 {
+				return n
+			}
+		}
+		l.briefWaits = 0
+	}
+	l.waiting.Store(true)
+	n, _ = unix.EpollWait(l.epoll, events, lookForMembersMs)
+	if l.briefWaits++; time.Since(began) > moment {
+		l.briefWaits = max(l.briefWaits-2, 0)
+	}
+	return n
+}
+
 // await fills ready, or returns false if the loop has no members left.
 func (l *loop) await(events []unix.EpollEvent) bool {
-	const lookForMembersMs = 50
-	l.waiting.Store(true)
-	n, _ := unix.EpollWait(l.epoll, events, lookForMembersMs) // Only a signal makes it fail.
+	n := l.poll(events)
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for _, event := range slices.Backward(events[:max(n, 0)]) {

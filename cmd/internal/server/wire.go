@@ -92,7 +92,7 @@ func (w *wire) read() (input []byte, ok bool) {
 // readSocket returns false to wait for input.
 func (w *wire) readSocket(fd uintptr) bool {
 	space := w.owner.inputSpace()
-	if n, err := uninterrupted(syscall.Read, fd, space); err != syscall.EAGAIN {
+	if n, err := uninterrupted(receiveNow, fd, space); err != syscall.EAGAIN {
 		w.input, w.inputEnded = space[:max(n, 0)], n <= 0
 		return true
 	}
@@ -154,7 +154,7 @@ func (w *wire) offer(data []byte) (rest []byte, err error) {
 }
 
 func (w *wire) writeSocket(fd uintptr) bool {
-	n, _ := uninterrupted(syscall.Write, fd, w.output)
+	n, _ := uninterrupted(sendNow, fd, w.output)
 	w.output = w.output[max(n, 0):]
 	return true
 }
@@ -166,7 +166,7 @@ func (w *wire) pour(from *spool, patience time.Duration) (err error) {
 		defer w.setWriteDeadline(time.Time{})
 	}
 	waitErr := w.raw.Write(func(fd uintptr) bool {
-		err = from.emit(func(data []byte) (int, error) { return uninterrupted(syscall.Write, fd, data) })
+		err = from.emit(func(data []byte) (int, error) { return uninterrupted(sendNow, fd, data) })
 		return err != syscall.EAGAIN
 	})
 	if waitErr != nil {
@@ -192,7 +192,7 @@ func (w *wire) siphon(keep func(input []byte) bool) (stop func()) {
 			err := w.raw.Read(func(fd uintptr) bool {
 				buf := transferBuffers.Get().(*transferBuffer)
 				defer transferBuffers.Put(buf)
-				n, err := uninterrupted(syscall.Read, fd, buf[:])
+				n, err := uninterrupted(receiveNow, fd, buf[:])
 				more = err == syscall.EAGAIN || n > 0 && keep(buf[:n])
 				return err != syscall.EAGAIN
 			})
