@@ -22,7 +22,7 @@ type gateShard struct {
 }
 
 // newGate has a shard per core, up to the point where taking them all would slow scripts down.
-func newGate() gate { return make(gate, min(runtime.GOMAXPROCS(0), 16)) }
+func newGate() gate { return make(gate, min(runtime.GOMAXPROCS(0), runtime.NumCPU(), 16)) }
 
 func (g gate) lock() {
 	for i := range g {

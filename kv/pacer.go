@@ -18,8 +18,7 @@ type pacer struct {
 func (p *pacer) pace() {
 	const turn, longestTurn, nap = 300 * time.Microsecond, 10 * time.Millisecond, 20 * time.Microsecond
 	s := p.store
-	// The gate has a shard per slot.
-	if jobs := max(s.compactions.Load()+one(s.saver.busy.Load()), 1); jobs+1 < int64(len(s.gate)) {
+	if jobs := max(s.compactions.Load()+one(s.saver.busy.Load()), 1); jobs+1 < s.slots {
 		return
 	}
 	began := time.Now()

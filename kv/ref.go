@@ -47,7 +47,10 @@ func (r *ref) open() {
 	r.stripe.lookups.Add(1)
 	if c := r.stripe.find(r.hash, r.space.id, r.name); c != nil {
 		if !tx.noTouch {
-			c.use = uint32(tx.store.touched(c.stamp()))<<2 | min(c.use&maxUsed+1, maxUsed)
+			// A needless write would take the cache line from the other cores.
+			if use := uint32(tx.store.touched(c.stamp()))<<2 | min(c.use&maxUsed+1, maxUsed); use != c.use {
+				c.use = use
+			}
 		}
 		r.e = c.e
 	} else {

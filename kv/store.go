@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"math/bits"
 	"os"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -118,6 +119,7 @@ type Store struct {
 	stopped    atomic.Bool
 	long       reservations
 
+	slots   int64 // of the scheduler
 	gate    gate
 	closure atomic.Pointer[closure] // nil unless a Batch is turning others away
 	meter   meter
@@ -162,7 +164,7 @@ func Open(opts Options) (*Store, error) { return open(opts, nil) }
 
 func open(opts Options, stage *Stage) (_ *Store, err error) {
 	opts.setDefaults()
-	s := &Store{opts: opts, folder: opts.Folder, stage: stage, dir: opts.Dir, layout: defaultLayout, nameSeed: maphash.MakeSeed(), epoch: 1, gate: newGate()}
+	s := &Store{opts: opts, folder: opts.Folder, stage: stage, dir: opts.Dir, layout: defaultLayout, nameSeed: maphash.MakeSeed(), epoch: 1, gate: newGate(), slots: int64(runtime.GOMAXPROCS(0))}
 	s.following.followers, s.following.backlogBytes = map[*Follower]struct{}{}, DefaultBacklogBytes
 	if opts.TinyLayout {
 		s.layout = tinyLayout
