@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"sync/atomic"
+	"time"
 
 	"github.com/cairndb/cairn/commands/cluster"
 	"github.com/cairndb/cairn/commands/script"
@@ -36,6 +37,7 @@ type routing struct {
 	positions []int
 
 	// The rest belongs to the fence.
+	created     time.Duration // when the session was, by its clock
 	passed      bool          // the running transaction may write
 	held        bool          // it must wait
 	waived      bool          // waiting has been of no use
@@ -83,6 +85,9 @@ func (s *Session) route(c *command, args Args) error {
 func (s *Session) slotOf(c *command, args Args) (choice slotChoice) {
 	if len(c.Keys) == 0 || c.Flags&PubSub != 0 && c.Name == "sunsubscribe" {
 		return choice
+	}
+	if c.onlyKey > 0 {
+		return slotChoice{n: slot.Of(args[c.onlyKey]), some: true}
 	}
 	s.eachKey(c, args, func(name []byte) { choice.add(slot.Of(name)) })
 	return choice

@@ -165,7 +165,7 @@ func (srv *Server) maxClients() int64 {
 func (srv *Server) newSession(link Link) *Session {
 	s := srv.newUnroutedSession(link)
 	if srv.cluster != nil {
-		s.routing.node = srv.cluster.node
+		s.routing.node, s.routing.created = srv.cluster.node, srv.cluster.node.Clock(s.created)
 	}
 	return s
 }

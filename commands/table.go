@@ -15,6 +15,7 @@ type command struct {
 	fullName    string // "config|get" for a subcommand
 	id          int    // its position in commandTable.all
 	mode        kv.Mode
+	onlyKey     int // the position of its key, if it always has just that one
 	subcommands []*command
 	events      eventRule
 	keyAccess   [2]acl.Access                // to its first key and to the others, unless variableKeyFlags knows better
@@ -54,10 +55,14 @@ func register(spec Spec) struct{} {
 }
 
 func newCommand(spec Spec, fullName string) *command {
-	if _, _, _, movable := spec.Keys.fixedRange(); movable {
+	first, last, _, movable := spec.Keys.fixedRange()
+	if movable {
 		spec.Flags |= movableKeys
 	}
 	c := &command{Spec: spec, fullName: fullName, id: len(commandTable.all), mode: spec.Flags.mode()}
+	if !movable && first == last && first < max(spec.Arity, -spec.Arity) {
+		c.onlyKey = first
+	}
 	commandTable.all = append(commandTable.all, c)
 	return c
 }

@@ -33,10 +33,13 @@ type fence struct {
 // MayWrite reports whether a write may begin. It must be asked under the write's locks.
 func (f *fence) MayWrite() bool { return f.before(&f.writeUntil) }
 
+// Clock returns t as MayWriteAt counts time, which spares each write the arithmetic of a time.Time.
+func (f *fence) Clock(t time.Time) time.Duration { return t.Sub(f.origin) }
+
 // MayWriteAt is MayWrite for a caller that has just read the clock.
-func (f *fence) MayWriteAt(now time.Time) bool {
+func (f *fence) MayWriteAt(now time.Duration) bool {
 	until := f.writeUntil.Load()
-	return until != 0 && int64(now.Sub(f.origin)) < until
+	return until != 0 && int64(now) < until
 }
 
 // MayAcknowledge reports whether writes that were admitted may be confirmed: nobody can have replaced

@@ -109,7 +109,7 @@ func TestAlone(t *testing.T) {
 	c, err := Open(conf, host)
 	must(t, err)
 	c.Start()
-	if !c.MayWrite() || !c.MayWriteAt(time.Now()) || !c.MayAcknowledge() || !c.MayFeed() || !c.Map().Stable(slot.Count-1) {
+	if !c.MayWrite() || !c.MayWriteAt(c.Clock(time.Now())) || !c.MayAcknowledge() || !c.MayFeed() || !c.Map().Stable(slot.Count-1) {
 		t.Fatalf("it does not serve:\n%s", c.InfoText())
 	}
 	wantError(t, c.Meet(loopback(7001)), "cluster-etcd")
