@@ -74,6 +74,7 @@ func (srv *Server) OpenCluster(listeners []net.Listener) (err error) {
 	}
 	srv.store.SetFence(func() bool { return !side.node.MayWrite() })
 	side.tending.Go(side.tend)
+	side.tending.Go(side.tendDoubts)
 	return nil
 }
 

@@ -237,3 +237,23 @@ func (tx *Tx) KeysInSlot(n hashslot.Slot, limit int, visit func(name []byte)) {
 		walk(nil, front)
 	}
 }
+
+// PageOfSlot returns up to limit of a slot's keys from a position on, which is nil at first, and the next position,
+// which is nil at the end. Like KeysInSlot, it must have no declared keys.
+func (tx *Tx) PageOfSlot(n hashslot.Slot, from []byte, limit int) (names [][]byte, next []byte) {
+	s := tx.store
+	_, now := s.catchUp(0, math.MaxInt)
+	space := s.keyspaces()[tx.db].id
+	now.walkNames(disk{s.db}, rowRange(space, codec.AppendSlot(nil, n), from), func(key, row []byte) bool {
+		if len(names) == limit {
+			next = bytes.Clone(codec.StoredKey(key))
+			return false
+		}
+		tx.spend(rowOverhead)
+		if form, _ := tx.peek(space, key, row); form != 0 {
+			names = append(names, bytes.Clone(s.order.Name(key)))
+		}
+		return true
+	})
+	return names, next
+}
