@@ -11,7 +11,10 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
+
+	"github.com/cairndb/cairn/compat/slot"
 )
 
 // Etcd is an etcd of one member on the loopback interface, found on PATH.
@@ -212,14 +215,14 @@ func (c *Cluster) Settled() bool {
 }
 
 // Shard returns the primary of a slot and then its replicas, as one node sees them, or nothing if it does not answer.
-func (c *Cluster) Shard(seenBy *Node, slot int) (members []*Node) {
+func (c *Cluster) Shard(seenBy *Node, n int) (members []*Node) {
 	ranges, _ := seenBy.Ask("CLUSTER", "SLOTS")
 	for _, r := range ranges.Items {
-		if int(r.Items[0].Int()) > slot || int(r.Items[1].Int()) < slot {
+		if int(r.Items[0].Int()) > n || int(r.Items[1].Int()) < n {
 			continue
 		}
 		for _, member := range r.Items[2:] {
-			if at := slices.IndexFunc(c.Nodes, func(n *Node) bool { return n.ID == member.Items[2].Text }); at >= 0 {
+			if at := slices.IndexFunc(c.Nodes, func(node *Node) bool { return node.ID == member.Items[2].Text }); at >= 0 {
 				members = append(members, c.Nodes[at])
 			}
 		}
@@ -233,3 +236,17 @@ func (c *Cluster) Kill() {
 		n.Kill()
 	}
 }
+
+// TagFor returns a hash tag, with its braces, of a slot.
+func TagFor(n int) string { return slotTags()[n] }
+
+var slotTags = sync.OnceValue(func() []string {
+	tags := make([]string, slot.Count)
+	for i, missing := 0, slot.Count; missing > 0; i++ {
+		tag := "{" + strconv.Itoa(i) + "}"
+		if n := slot.Of([]byte(tag)); tags[n] == "" {
+			tags[n], missing = tag, missing-1
+		}
+	}
+	return tags
+})

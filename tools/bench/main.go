@@ -31,7 +31,7 @@ type suite struct {
 	run       func(*bench) error
 }
 
-var suites = []suite{hotSuite, bullMQSuite, coldSuite, bigSuite, memorySuite, scaleSuite, transferSuite, replicationSuite, soakSuite, widthSuite}
+var suites = []suite{hotSuite, bullMQSuite, coldSuite, bigSuite, memorySuite, scaleSuite, transferSuite, replicationSuite, clusterSuite, soakSuite, widthSuite}
 
 // bench is one run of one suite.
 type bench struct {
