@@ -50,7 +50,7 @@ func TestAnOutageOfEtcdCausesNoFailover(t *testing.T) {
 	watcher := r.client(Etcd{})
 	r.aim("")
 	r.until("all leases have lapsed", func() bool {
-		now, err := watcher.read(t.Context(), true)
+		now, err := watcher.read(t.Context())
 		return err == nil && len(now.sessions) == 0
 	})
 	if m := primary.c().Map(); primary.c().MayWrite() || m.Down || !m.Stable(0) {

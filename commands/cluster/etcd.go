@@ -26,8 +26,11 @@ const (
 	shardsDir   = "shards/"
 	sessionsDir = "sessions/"
 
-	// firstTry is how long a request gets before another member of etcd is tried. Each further try gets twice as long.
-	firstTry   = 350 * time.Millisecond
+	// A request that has no answer after firstHedge is sent again, which takes it to another member of etcd.
+	// The pause doubles up to lastHedge, and no one try lasts longer than tryTimeout.
+	firstHedge = 200 * time.Millisecond
+	lastHedge  = 800 * time.Millisecond
+	tryTimeout = 4 * time.Second
 	retryPause = 50 * time.Millisecond
 	// maxRedialPause is short, because a lease has little time left when etcd returns.
 	maxRedialPause = 250 * time.Millisecond
@@ -45,10 +48,6 @@ type etcdStore struct {
 	prefix string
 	// cause is why the last request failed. The client reports only that its time ran out.
 	cause atomic.Pointer[string]
-
-	// Renewals share a stream, because with a password each new one costs etcd a login.
-	renewals     pb.Lease_LeaseKeepAliveClient
-	stopRenewals context.CancelFunc
 }
 
 // reading is a state as etcd had it at a revision.
@@ -71,6 +70,8 @@ func dialEtcd(ctx context.Context, conf Etcd, name string) (*etcdStore, error) {
 		DialOptions: []grpc.DialOption{
 			grpc.WithConnectParams(grpc.ConnectParams{Backoff: redial, MinConnectTimeout: dialTimeout}),
 			grpc.WithChainUnaryInterceptor(e.noteCause),
+			// The client's own interceptor logs in for each stream, which costs etcd a password hash. Unary calls keep the token fresh.
+			grpc.WithStreamInterceptor(nil),
 		},
 	})
 	if err != nil {
@@ -108,20 +109,39 @@ func (e *etcdStore) explain(err error) error {
 	return err
 }
 
-// try repeats a request until etcd has answered or refused it, or ctx ends.
-func (e *etcdStore) try(ctx context.Context, request func(context.Context) error) error {
-	for limit := firstTry; ; {
-		one, cancel := context.WithTimeout(clientv3.WithRequireLeader(ctx), limit)
-		err := clientv3.ContextError(one, request(one))
-		if one.Err() != nil {
-			limit *= 2
-		}
-		cancel()
-		if refusal, ok := errors.AsType[rpctypes.EtcdError](err); err == nil || ok && refusal.Code() != codes.Unavailable {
-			return err
-		}
-		if !sleep(ctx, retryPause) {
-			return e.explain(err)
+// try repeats a request until etcd has answered or refused it, or ctx ends. Tries overlap, so that a member
+// which hangs delays it little, and one that is slow is not cut short.
+func try[T any](ctx context.Context, e *etcdStore, request func(context.Context) (T, error)) (none T, _ error) {
+	ctx, cancel := context.WithCancel(clientv3.WithRequireLeader(ctx))
+	defer cancel()
+	type outcome struct {
+		answer T
+		err    error
+	}
+	outcomes, again := make(chan outcome), time.NewTimer(0)
+	defer again.Stop()
+	for hedge, last := firstHedge, context.DeadlineExceeded; ; {
+		select {
+		case <-again.C:
+			go func() {
+				one, cancel := context.WithTimeout(ctx, tryTimeout)
+				defer cancel()
+				answer, err := request(one)
+				select {
+				case outcomes <- outcome{answer, clientv3.ContextError(one, err)}:
+				case <-ctx.Done():
+				}
+			}()
+			again.Reset(hedge)
+			hedge = min(2*hedge, lastHedge)
+		case o := <-outcomes:
+			if refusal, ok := errors.AsType[rpctypes.EtcdError](o.err); o.err == nil || ok && refusal.Code() != codes.Unavailable {
+				return o.answer, o.err
+			}
+			last = o.err
+			again.Reset(retryPause)
+		case <-ctx.Done():
+			return none, e.explain(last)
 		}
 	}
 }
@@ -160,16 +180,27 @@ func (e *etcdStore) decode(kvs []*mvccpb.KeyValue, revision int64) (reading, err
 	return r, r.check()
 }
 
-// read returns the keys under the prefix, or just the head.
-func (e *etcdStore) read(ctx context.Context, all bool) (reading, error) {
-	key, opts := e.prefix+headKey, []clientv3.OpOption(nil)
-	if all {
-		key, opts = e.prefix, append(opts, clientv3.WithPrefix())
+// pulse is enough of a state to tell whether a node's is behind it.
+type pulse struct {
+	version, revision int64
+	sessions          int
+}
+
+func (e *etcdStore) readPulse(ctx context.Context) (pulse, error) {
+	resp, err := try(ctx, e, func(ctx context.Context) (*clientv3.TxnResponse, error) {
+		count := clientv3.OpGet(e.prefix+sessionsDir, clientv3.WithPrefix(), clientv3.WithCountOnly())
+		return e.client.Txn(ctx).Then(clientv3.OpGet(e.prefix+headKey), count).Commit()
+	})
+	if err != nil {
+		return pulse{}, err
 	}
-	var resp *clientv3.GetResponse
-	err := e.try(ctx, func(ctx context.Context) (err error) {
-		resp, err = e.client.Get(ctx, key, opts...)
-		return err
+	r, err := e.decode(resp.Responses[0].GetResponseRange().GetKvs(), 0)
+	return pulse{r.Version, resp.Header.Revision, int(resp.Responses[1].GetResponseRange().GetCount())}, err
+}
+
+func (e *etcdStore) read(ctx context.Context) (reading, error) {
+	resp, err := try(ctx, e, func(ctx context.Context) (*clientv3.GetResponse, error) {
+		return e.client.Get(ctx, e.prefix, clientv3.WithPrefix())
 	})
 	if err != nil {
 		return reading{}, err
@@ -261,10 +292,8 @@ func (e *etcdStore) commit(ctx context.Context, from reading, d *draft) (done bo
 		return false, 0, err
 	}
 	otherwise := []clientv3.Op{clientv3.OpGet(headNow), clientv3.OpGet(sessions, clientv3.WithLastRev()...)}
-	var resp *clientv3.TxnResponse
-	err = e.try(ctx, func(ctx context.Context) (err error) {
-		resp, err = e.client.Txn(ctx).If(conditions...).Then(ops...).Else(otherwise...).Commit()
-		return err
+	resp, err := try(ctx, e, func(ctx context.Context) (*clientv3.TxnResponse, error) {
+		return e.client.Txn(ctx).If(conditions...).Then(ops...).Else(otherwise...).Commit()
 	})
 	if err != nil {
 		return false, 0, err
@@ -288,53 +317,38 @@ type lease struct {
 	sent time.Time
 }
 
-func (e *etcdStore) grant(ctx context.Context, ttl time.Duration) (l lease, err error) {
-	err = e.try(ctx, func(ctx context.Context) error {
+func (e *etcdStore) grant(ctx context.Context, ttl time.Duration) (lease, error) {
+	return try(ctx, e, func(ctx context.Context) (lease, error) {
 		sent := time.Now()
 		resp, err := e.client.Grant(ctx, max(1, int64(ttl/time.Second)))
-		if err == nil {
-			l = lease{int64(resp.ID), time.Duration(resp.TTL) * time.Second, sent}
+		if err != nil {
+			return lease{}, err
 		}
-		return err
+		return lease{int64(resp.ID), time.Duration(resp.TTL) * time.Second, sent}, nil
 	})
-	return l, err
 }
 
-// renew returns no lease if it has lapsed. Only one goroutine may call it.
-func (e *etcdStore) renew(ctx context.Context, id int64) (l lease, err error) {
-	err = e.try(ctx, func(ctx context.Context) (err error) {
-		life := e.client.Ctx()
-		if e.renewals == nil {
-			life, e.stopRenewals = context.WithCancel(clientv3.WithRequireLeader(life))
-		}
-		keep := context.AfterFunc(ctx, e.stopRenewals)
-		defer func() {
-			if !keep() || err != nil {
-				e.stopRenewals()
-				e.renewals = nil
-			}
-		}()
-		if e.renewals == nil {
-			if e.renewals, err = pb.NewLeaseClient(e.client.ActiveConnection()).LeaseKeepAlive(life, grpc.WaitForReady(true)); err != nil {
-				return err
-			}
+// renew returns no lease if it has lapsed.
+func (e *etcdStore) renew(ctx context.Context, id int64) (lease, error) {
+	return try(ctx, e, func(ctx context.Context) (lease, error) {
+		stream, err := pb.NewLeaseClient(e.client.ActiveConnection()).LeaseKeepAlive(ctx, grpc.WaitForReady(true))
+		if err != nil {
+			return lease{}, err
 		}
 		sent := time.Now()
-		if err := e.renewals.Send(&pb.LeaseKeepAliveRequest{ID: id}); err != nil {
-			return err
+		_ = stream.Send(&pb.LeaseKeepAliveRequest{ID: id}) // Recv has the cause.
+		_ = stream.CloseSend()
+		resp, err := stream.Recv()
+		if err != nil || resp.TTL <= 0 {
+			return lease{}, err
 		}
-		resp, err := e.renewals.Recv()
-		if err == nil && resp.TTL > 0 {
-			l = lease{id, time.Duration(resp.TTL) * time.Second, sent}
-		}
-		return err
+		return lease{id, time.Duration(resp.TTL) * time.Second, sent}, nil
 	})
-	return l, err
 }
 
 // revoke ends a session early. If it fails, the lease lapses.
 func (e *etcdStore) revoke(ctx context.Context, id int64) {
-	ctx, cancel := context.WithTimeout(ctx, firstTry)
+	ctx, cancel := context.WithTimeout(ctx, firstHedge)
 	defer cancel()
 	_, _ = e.client.Revoke(ctx, clientv3.LeaseID(id))
 }

@@ -77,6 +77,9 @@ type verdict struct {
 
 func (l lease) period() time.Duration { return l.ttl / beatsPerLease }
 
+// hitch is the gap between renewals that counts as an outage. One that lets a running node's lease lapse is longer.
+func (l lease) hitch() time.Duration { return l.ttl - l.period()*3/2 }
+
 // end is when writes stop.
 func (l lease) end() time.Time { return l.sent.Add(l.ttl - l.ttl/leaseMargin) }
 
@@ -89,8 +92,7 @@ func (s *status) judge(old *status, now time.Time, alone bool) {
 	}
 	registered := s.sessions[s.self].lease
 	s.leased = alone || s.lease.id != 0 && (registered == s.lease.id || registered == s.replacing) && now.Before(s.lease.end())
-	// An outage that lets a running node's lease lapse is longer than two periods, so it cannot pass unnoticed.
-	s.steady = !alone && s.leased && now.Sub(s.lastBeat) < 2*s.lease.period() && now.Sub(s.steadySince) >= s.lease.ttl/2
+	s.steady = !alone && s.leased && now.Sub(s.lastBeat) < s.lease.hitch() && now.Sub(s.steadySince) >= s.lease.ttl
 
 	if moved || s.steady != old.steady {
 		s.failed = s.failures()

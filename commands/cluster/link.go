@@ -48,7 +48,7 @@ func (c *Coordinator) keepWatching() {
 			continue
 		}
 		ctx, cancel := context.WithCancel(c.ctx)
-		c.update(func() { c.reading, c.loads, c.steadySince, c.endWatch = r, c.loads+1, time.Now(), cancel })
+		c.update(func() { c.reading, c.loads, c.endWatch = r, c.loads+1, cancel })
 		err = e.watch(ctx, r, func(r reading) (err error) {
 			c.update(func() {
 				if err = errLostTrack; r.shardOf(c.self) != nil {
@@ -70,7 +70,7 @@ func (c *Coordinator) load(e *etcdStore) (reading, error) {
 	ctx, cancel := context.WithTimeout(c.ctx, dialTimeout)
 	defer cancel()
 	for warned, round := false, 0; ; round++ {
-		r, err := e.read(ctx, true)
+		r, err := e.read(ctx)
 		if err != nil {
 			return r, err
 		}
@@ -99,9 +99,9 @@ func (c *Coordinator) load(e *etcdStore) (reading, error) {
 	}
 }
 
-// distrust stops writes until the next renewal.
+// distrust stops writes until the next renewal, and counts as an outage.
 func (c *Coordinator) distrust() {
-	c.update(func() { c.lease.sent = time.Time{} })
+	c.update(func() { c.lease.sent, c.lastBeat = time.Time{}, time.Time{} })
 	c.hurryBeat()
 }
 
@@ -129,12 +129,14 @@ func (c *Coordinator) catchUp(ctx context.Context, ready func() bool) error {
 func (c *Coordinator) sync(ctx context.Context, e *etcdStore) error {
 	for {
 		before := c.look()
-		now, err := e.read(ctx, false)
+		now, err := e.readPulse(ctx)
 		if err != nil {
 			return err
 		}
-		if now.Version >= before.Version && now.revision >= before.revision {
-			return c.catchUp(ctx, func() bool { return c.Version >= now.Version })
+		if now.version >= before.Version && now.revision >= before.revision {
+			return c.catchUp(ctx, func() bool {
+				return c.Version >= now.version && (len(c.sessions) == now.sessions || c.revision >= now.revision)
+			})
 		}
 		c.distrust() // etcd has gone back in time.
 		c.reload()
@@ -242,6 +244,7 @@ func (c *Coordinator) beat(held *tenancy) error {
 	if held.id != 0 {
 		renewed, err := e.renew(ctx, held.id)
 		if err != nil {
+			_, _ = e.readPulse(ctx) // It logs in again, in case that is the cause.
 			return err
 		}
 		if held.lease = renewed; renewed.id == 0 {
@@ -281,7 +284,7 @@ func (c *Coordinator) beat(held *tenancy) error {
 	}
 	c.update(func() {
 		now := time.Now()
-		if c.lease.id != held.id || now.Sub(c.lastBeat) >= 2*held.period() {
+		if c.lease.id != held.id || now.Sub(c.lastBeat) >= held.hitch() {
 			c.steadySince = now
 		}
 		c.lease, c.lastBeat = held.lease, now
