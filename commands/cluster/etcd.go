@@ -7,143 +7,28 @@ import (
 	"fmt"
 	"maps"
 	"strings"
-	"sync/atomic"
 	"time"
 
 	pb "go.etcd.io/etcd/api/v3/etcdserverpb"
 	"go.etcd.io/etcd/api/v3/mvccpb"
-	"go.etcd.io/etcd/api/v3/v3rpc/rpctypes"
 	clientv3 "go.etcd.io/etcd/client/v3"
-	"go.uber.org/zap"
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/backoff"
-	"google.golang.org/grpc/codes"
-	grpcstatus "google.golang.org/grpc/status"
 )
 
 const (
 	headKey     = "head"
 	shardsDir   = "shards/"
 	sessionsDir = "sessions/"
-
-	// A request that has no answer after firstHedge is sent again, which takes it to another member of etcd.
-	// The pause doubles up to lastHedge, and no one try lasts longer than tryTimeout.
-	firstHedge = 200 * time.Millisecond
-	lastHedge  = 800 * time.Millisecond
-	tryTimeout = 4 * time.Second
-	retryPause = 50 * time.Millisecond
-	// maxRedialPause is short, because a lease has little time left when etcd returns.
-	maxRedialPause = 250 * time.Millisecond
-	dialTimeout    = 5 * time.Second
-	pingPeriod     = 10 * time.Second
 )
 
 // errLostTrack means that the state must be read afresh.
 var errLostTrack = errors.New("etcd's changes do not follow from the last known state")
-
-// etcdStore is one cluster name's keys in etcd.
-type etcdStore struct {
-	client *clientv3.Client
-	stop   context.CancelFunc
-	prefix string
-	// cause is why the last request failed. The client reports only that its time ran out.
-	cause atomic.Pointer[string]
-}
 
 // reading is a state as etcd had it at a revision.
 type reading struct {
 	*state
 	rawHead  string
 	revision int64
-}
-
-func dialEtcd(ctx context.Context, conf Etcd, name string) (*etcdStore, error) {
-	life, stop := context.WithCancel(context.Background())
-	defer context.AfterFunc(ctx, stop)()
-	e := &etcdStore{stop: stop, prefix: "/cairn/" + name + "/"}
-	redial := backoff.DefaultConfig
-	redial.BaseDelay, redial.MaxDelay = retryPause, maxRedialPause
-	var err error
-	e.client, err = clientv3.New(clientv3.Config{
-		Context: life, Endpoints: conf.Endpoints, Username: conf.User, Password: conf.Password, TLS: conf.TLS, Logger: zap.NewNop(),
-		DialTimeout: dialTimeout, DialKeepAliveTime: pingPeriod, DialKeepAliveTimeout: dialTimeout,
-		DialOptions: []grpc.DialOption{
-			grpc.WithConnectParams(grpc.ConnectParams{Backoff: redial, MinConnectTimeout: dialTimeout}),
-			grpc.WithChainUnaryInterceptor(e.noteCause),
-			// The client's own interceptor logs in for each stream, which costs etcd a password hash. Unary calls keep the token fresh.
-			grpc.WithStreamInterceptor(nil),
-		},
-	})
-	if err != nil {
-		stop()
-		return nil, e.explain(err)
-	}
-	return e, nil
-}
-
-func (e *etcdStore) close() {
-	_ = e.client.Close() // It reports its own cancellation.
-	e.stop()
-}
-
-func (e *etcdStore) noteCause(ctx context.Context, method string, req, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, opts ...grpc.CallOption) error {
-	err := invoke(ctx, method, req, reply, conn, opts...)
-	if err == nil {
-		e.cause.Store(nil)
-	} else if _, cause, found := strings.Cut(grpcstatus.Convert(err).Message(), "latest balancer error: "); found {
-		e.cause.Store(&cause)
-	}
-	return err
-}
-
-func (e *etcdStore) explain(err error) error {
-	if _, refused := errors.AsType[rpctypes.EtcdError](err); refused {
-		return err
-	}
-	if cause := e.cause.Load(); cause != nil {
-		return errors.New(*cause)
-	}
-	if errors.Is(err, context.DeadlineExceeded) {
-		return errors.New("no answer in time")
-	}
-	return err
-}
-
-// try repeats a request until etcd has answered or refused it, or ctx ends. Tries overlap, so that a member
-// which hangs delays it little, and one that is slow is not cut short.
-func try[T any](ctx context.Context, e *etcdStore, request func(context.Context) (T, error)) (none T, _ error) {
-	ctx, cancel := context.WithCancel(clientv3.WithRequireLeader(ctx))
-	defer cancel()
-	type outcome struct {
-		answer T
-		err    error
-	}
-	outcomes, again := make(chan outcome), time.NewTimer(0)
-	defer again.Stop()
-	for hedge, last := firstHedge, context.DeadlineExceeded; ; {
-		select {
-		case <-again.C:
-			go func() {
-				one, cancel := context.WithTimeout(ctx, tryTimeout)
-				defer cancel()
-				answer, err := request(one)
-				select {
-				case outcomes <- outcome{answer, clientv3.ContextError(one, err)}:
-				case <-ctx.Done():
-				}
-			}()
-			again.Reset(hedge)
-			hedge = min(2*hedge, lastHedge)
-		case o := <-outcomes:
-			if refusal, ok := errors.AsType[rpctypes.EtcdError](o.err); o.err == nil || ok && refusal.Code() != codes.Unavailable {
-				return o.answer, o.err
-			}
-			last = o.err
-			again.Reset(retryPause)
-		case <-ctx.Done():
-			return none, e.explain(last)
-		}
-	}
 }
 
 // apply takes in one key's new value, or with nil its removal.
@@ -351,14 +236,4 @@ func (e *etcdStore) revoke(ctx context.Context, id int64) {
 	ctx, cancel := context.WithTimeout(ctx, firstHedge)
 	defer cancel()
 	_, _ = e.client.Revoke(ctx, clientv3.LeaseID(id))
-}
-
-// sleep reports whether all of d has passed.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return ctx.Err() == nil
-	case <-ctx.Done():
-		return false
-	}
 }

@@ -244,7 +244,6 @@ func (c *Coordinator) beat(held *tenancy) error {
 	if held.id != 0 {
 		renewed, err := e.renew(ctx, held.id)
 		if err != nil {
-			_, _ = e.readPulse(ctx) // It logs in again, in case that is the cause.
 			return err
 		}
 		if held.lease = renewed; renewed.id == 0 {
