@@ -5,6 +5,7 @@ import (
 
 	"github.com/cairndb/cairn/commands/migration"
 	"github.com/cairndb/cairn/compat/slot"
+	"github.com/cairndb/cairn/kv"
 )
 
 // In a cluster a key must outlast a failover of either side. So the source deletes it once the target's replicas
@@ -28,6 +29,10 @@ func restoreWait(s *Session, args Args, out *Reply) error {
 func (srv *Server) awaitShard(offset int64, timeout time.Duration) bool {
 	if srv.cluster == nil {
 		return true
+	}
+	// With no replica, a power cut could otherwise take a key that is far older than the last second.
+	if len(srv.cluster.node.Map().Self.Shard.Replicas) == 0 && srv.settings.Values().AppendFsync != kv.SyncNever {
+		srv.store.SyncJournal()
 	}
 	deadline := time.Now().Add(timeout)
 	for asked := false; ; asked = true {

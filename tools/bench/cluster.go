@@ -164,6 +164,9 @@ func (b *bench) costRow(w workload, turns int, pair [2]*server) error {
 	var turn [2]func() (outcome, error)
 	for i, s := range pair {
 		count, fill, next := w.plan(b.elements)
+		if w.group != coreTypes { // Their own fill is an MSET, across slots.
+			count, fill = b.elements, func(c *conn, k int) { c.word("SET").name("key:", k).value(k).expect(status) }
+		}
 		if _, err := s.load(count, fill); err != nil {
 			return err
 		}
