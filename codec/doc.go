@@ -74,6 +74,10 @@
 //	level:1 | varint next free id (top only, else 0) | records
 //	record: separator, varint elements | varint bytes | varint id
 //
+// # Tables
+//
+// The tables are Pebble's, with the filter that kv/table_filter.go describes.
+//
 // # Journal frames
 //
 //	header CRC:4 | body CRC:4 | length:8 | offset:8 | synced:8 | time:8 | RESP commands
