@@ -16,6 +16,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/cairndb/cairn/compat/openssl/certtest"
+	"github.com/cairndb/cairn/compat/resptest"
 	"github.com/cairndb/cairn/compat/slot"
 )
 
@@ -280,9 +281,13 @@ func TestEtcdLosesItsData(t *testing.T) {
 
 func TestTLSAndPassword(t *testing.T) {
 	r := newRig(t, 0)
-	admin, ctx := r.client(Etcd{}).client, t.Context()
-	failure := func(_ any, err error) error { return err }
-	must(t, errors.Join(failure(admin.UserAdd(ctx, "root", "sesame")), failure(admin.UserGrantRole(ctx, "root", "root")), failure(admin.AuthEnable(ctx))))
+	protect := func() {
+		admin, ctx := r.client(Etcd{}).client, t.Context()
+		failure := func(_ any, err error) error { return err }
+		must(t, errors.Join(failure(admin.UserAdd(ctx, "root", "sesame")), failure(admin.UserGrantRole(ctx, "root", "root")), failure(admin.AuthEnable(ctx))))
+	}
+	protect()
+	proxy := resptest.StartProxy(t, r.etcd.Addr)
 
 	ca := certtest.NewAuthority(t)
 	listener, err := tls.Listen("tcp", "127.0.0.1:0", &tls.Config{Certificates: []tls.Certificate{ca.Issue(t, "etcd").Certificate}, NextProtos: []string{"h2"}})
@@ -290,7 +295,7 @@ func TestTLSAndPassword(t *testing.T) {
 	defer func() { _ = listener.Close() }()
 	go func() {
 		for outer, err := listener.Accept(); err == nil; outer, err = listener.Accept() {
-			if inner, err := net.Dial("tcp", r.etcd.Addr); err == nil {
+			if inner, err := net.Dial("tcp", "127.0.0.1:"+proxy.Port); err == nil {
 				go func() { _, _ = io.Copy(inner, outer); _ = inner.Close() }()
 				go func() { _, _ = io.Copy(outer, inner); _ = outer.Close() }()
 			}
@@ -311,4 +316,12 @@ func TestTLSAndPassword(t *testing.T) {
 	r.etcd.Kill()
 	must(t, r.etcd.Start())
 	r.until("a change is made", func() bool { _, _, err := right.BumpEpoch(); return err == nil })
+
+	// A new etcd leaves a request unanswered whose token is from further on in its log.
+	future := "token.1000000"
+	r.startEtcd(t.TempDir())
+	protect()
+	right.etcd.Load().token.Store(&future)
+	proxy.Aim(r.etcd.Addr)
+	r.until("it has logged in again", func() bool { return right.etcd.Load().token.Load() != &future && right.MayWrite() })
 }

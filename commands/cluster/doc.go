@@ -28,7 +28,7 @@
 //
 // # Elections
 //
-// A replica that has itself been in touch with etcd for a while, and misses its primary's session, opens
+// A replica that has itself been in touch with etcd for a whole lease, and misses its primary's session, opens
 // an election. Each member stops following and then posts how much of the primary's stream it holds.
 // Once all that are alive have, the one with the most takes over. A primary that returns before then
 // carries on. One that has restarted stands in an election too, because a power cut may have taken

@@ -40,12 +40,16 @@ type etcdStore struct {
 	conf   Etcd
 	prefix string
 	token  atomic.Pointer[string]
+	// loggingIn is full during a login.
+	loggingIn chan struct{}
+	// unanswered is a token with which a request hung, as all do that show a new etcd the token of an older one.
+	unanswered atomic.Pointer[string]
 	// cause is why the last request failed. The client reports only that its time ran out.
 	cause atomic.Pointer[string]
 }
 
 func dialEtcd(ctx context.Context, conf Etcd, name string) (_ *etcdStore, err error) {
-	e := &etcdStore{conf: conf, prefix: "/cairn/" + name + "/"}
+	e := &etcdStore{conf: conf, prefix: "/cairn/" + name + "/", loggingIn: make(chan struct{}, 1)}
 	redial := backoff.DefaultConfig
 	redial.BaseDelay, redial.MaxDelay = retryPause, maxRedialPause
 	e.client, err = clientv3.New(clientv3.Config{
@@ -71,19 +75,35 @@ func (e *etcdStore) close() {
 	_ = e.client.Close() // It reports its own cancellation.
 }
 
+// isRefusal reports whether etcd would answer the same again.
+func isRefusal(err error) bool {
+	refusal, ok := errors.AsType[rpctypes.EtcdError](err)
+	return ok && refusal.Code() != codes.Unavailable
+}
+
 func (e *etcdStore) needsLogin(err error) bool {
-	err = rpctypes.Error(err)
-	return e.conf.User != "" &&
-		(errors.Is(err, rpctypes.ErrInvalidAuthToken) || errors.Is(err, rpctypes.ErrAuthOldRevision) || errors.Is(err, rpctypes.ErrUserEmpty))
+	switch rpctypes.Error(err) {
+	case rpctypes.ErrInvalidAuthToken, rpctypes.ErrAuthOldRevision, rpctypes.ErrUserEmpty:
+		return e.conf.User != ""
+	case rpctypes.ErrPermissionDenied: // Without a token, etcd goes by the certificate's name.
+		return e.conf.User != "" && e.token.Load() == nil
+	}
+	return false
 }
 
 // logIn replaces a token, unless another request has done so.
 func (e *etcdStore) logIn(ctx context.Context, lapsed *string) error {
+	select {
+	case e.loggingIn <- struct{}{}:
+		defer func() { <-e.loggingIn }()
+	case <-time.After(lastHedge): // That one may have gone to a member that hangs.
+	}
 	if e.token.Load() != lapsed {
 		return nil
 	}
-	resp, err := e.client.Authenticate(ctx, e.conf.User, e.conf.Password)
-	if errors.Is(err, rpctypes.ErrAuthNotEnabled) {
+	// It does not wait for a connection, so that logins do not pile up while etcd is away.
+	resp, err := pb.NewAuthClient(e.client.ActiveConnection()).Authenticate(ctx, &pb.AuthenticateRequest{Name: e.conf.User, Password: e.conf.Password})
+	if errors.Is(rpctypes.Error(err), rpctypes.ErrAuthNotEnabled) {
 		e.token.Store(nil)
 		return nil
 	} else if err == nil {
@@ -115,16 +135,34 @@ func (e *etcdStore) noteCause(ctx context.Context, method string, req, reply any
 }
 
 func (e *etcdStore) explain(err error) error {
-	if _, refused := errors.AsType[rpctypes.EtcdError](err); refused {
+	if _, answered := errors.AsType[rpctypes.EtcdError](err); answered {
 		return err
 	}
 	if cause := e.cause.Load(); cause != nil {
 		return errors.New(*cause)
 	}
-	if errors.Is(err, context.DeadlineExceeded) {
+	if errors.Is(err, context.DeadlineExceeded) || grpcstatus.Code(err) == codes.DeadlineExceeded {
 		return errors.New("no answer in time")
 	}
 	return err
+}
+
+// withLogin makes a request, and logs in if that takes it.
+func withLogin[T any](ctx context.Context, e *etcdStore, request func(context.Context) (T, error)) (answer T, err error) {
+	token := e.token.Load()
+	if token == nil || token != e.unanswered.Load() {
+		began := time.Now()
+		if answer, err = request(ctx); err != nil && time.Since(began) > tryTimeout/2 {
+			e.unanswered.Store(token)
+		}
+		if !e.needsLogin(err) {
+			return answer, err
+		}
+	}
+	if err := e.logIn(ctx, token); err != nil {
+		return answer, err
+	}
+	return request(ctx)
 }
 
 // try repeats a request until etcd has answered or refused it, or ctx ends. Tries overlap, so that a member
@@ -144,13 +182,7 @@ func try[T any](ctx context.Context, e *etcdStore, request func(context.Context)
 			go func() {
 				one, cancel := context.WithTimeout(ctx, tryTimeout)
 				defer cancel()
-				token := e.token.Load()
-				answer, err := request(one)
-				if e.needsLogin(err) {
-					if err = e.logIn(one, token); err == nil {
-						answer, err = request(one)
-					}
-				}
+				answer, err := withLogin(one, e, request)
 				select {
 				case outcomes <- outcome{answer, clientv3.ContextError(one, err)}:
 				case <-ctx.Done():
@@ -159,7 +191,7 @@ func try[T any](ctx context.Context, e *etcdStore, request func(context.Context)
 			again.Reset(hedge)
 			hedge = min(2*hedge, lastHedge)
 		case o := <-outcomes:
-			if refusal, ok := errors.AsType[rpctypes.EtcdError](o.err); o.err == nil || ok && refusal.Code() != codes.Unavailable && !e.needsLogin(o.err) {
+			if o.err == nil || isRefusal(o.err) && !e.needsLogin(o.err) {
 				return o.answer, o.err
 			}
 			last = o.err

@@ -35,7 +35,11 @@ func (c *Coordinator) report(err error) {
 func (c *Coordinator) keepWatching() {
 	e, err := dialEtcd(c.ctx, c.conf.Etcd, c.conf.Name)
 	for ; err != nil; e, err = dialEtcd(c.ctx, c.conf.Etcd, c.conf.Name) {
-		if c.report(err); !sleep(c.ctx, time.Second) {
+		pause := retryPause
+		if isRefusal(err) || e.client == nil {
+			pause = time.Second
+		}
+		if c.report(err); !sleep(c.ctx, pause) {
 			return
 		}
 	}
