@@ -48,11 +48,6 @@ type mismatchError struct {
 
 func (e mismatchError) Error() string { return fmt.Sprintf("got %s, want %v", e.got, e.want) }
 
-// isWrongReply tells a server that answers amiss from one that does not answer.
-func isWrongReply(err error) bool {
-	return errors.Is(err, errNull) || errors.As(err, new(replyError)) || errors.As(err, new(mismatchError))
-}
-
 // errNull is for a null at any depth: the workloads read only what they wrote.
 var errNull = errors.New("got a null")
 

@@ -156,10 +156,10 @@ func (s *server) fillFamilies(c condition, chosen []family) (datasets []*familyD
 	}
 	brief, hurried := *s.bench, *s
 	brief.duration, hurried.bench = s.duration/50, &brief
-	return datasets, errors.Join(s.loadScripts(), hurried.awaitRest())
+	return datasets, errors.Join(s.prepare(), hurried.awaitRest())
 }
 
-func (s *server) loadScripts() error {
+func (s *server) prepare() error {
 	c, err := s.dial()
 	if err != nil {
 		return err
@@ -168,6 +168,7 @@ func (s *server) loadScripts() error {
 	for _, script := range widthScripts {
 		c.words("SCRIPT LOAD").word(script).expect(anyText)
 	}
+	c.words("KEYS none").expect(arrayOf(0)) // Cairn's first walk of the keys has to order all that the fill has changed.
 	if err := c.words("FUNCTION LOAD").word(widthLibrary).call(anyText); s.name != kvrocks {
 		return err
 	}
@@ -230,9 +231,9 @@ func (t *caseTimer) time(d *familyData, cell widthCell, cases []widthCase, limit
 			d.send(c, cases[i%len(cases)].commands)
 		}
 	}
-	for runs := len(cases); ; {
+	for runs, warm := len(cases), false; ; warm = true {
 		sample, err := t.measure(func() (outcome, error) { return t.clients.run(runs, next) })
-		if t.name == kvrocks && isWrongReply(err) {
+		if err != nil && t.name == kvrocks { // If it has stopped answering, the next case cannot connect.
 			t.log.Printf("%v: left out for kvrocks: %v", cell, err)
 			t.close()
 			return nil
@@ -240,10 +241,10 @@ func (t *caseTimer) time(d *familyData, cell widthCell, cases []widthCase, limit
 			return fmt.Errorf("%s: %w", cell.name, err)
 		}
 		enough := int(sample.perSecond * limit.Seconds())
-		if runs >= enough*2/3 {
+		if warm && runs >= enough*2/3 {
 			results.add(cell, t.name, sample)
 			return nil
 		}
-		runs = min(enough, 16*runs)
+		runs = max(min(enough, 16*runs), len(cases))
 	}
 }

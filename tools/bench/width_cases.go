@@ -56,7 +56,7 @@ var families = []family{
 		SCAN 0 COUNT 20 -> some
 		RANDOMKEY -> text
 		KEYS $k -> some` + anyCollection},
-	{name: "bitmaps", fill: "APPEND $k $v -> int", cases: `
+	{name: "bitmaps", finish: "SET $k $w -> ok", cases: `
 		GETBIT $k $b -> int
 		SETBIT $k $b 1 -> int
 		BITCOUNT $k -> int

@@ -25,7 +25,7 @@ import (
 //	$n a new member         $g it as a field, $z as an integer
 //	$s the score of $m      $x and $y its position
 //	$i a rank in $k         $e the ninth rank after it, $b a bit that is as far into a string, $c the number of elements
-//	$v a value
+//	$v a value              $w all the members of $k, as one string
 type widthCase struct {
 	name     string
 	commands []template
@@ -179,6 +179,12 @@ func (d *familyData) addWord(c *conn, word string, turn int, repeated bool) {
 		c.value(id)
 	case 'n', 'v':
 		c.value(fresh)
+	case 'w':
+		b := c.scratch
+		for member := id - rank; member < id-rank+length; member++ {
+			b = appendValue(b, member, c.values.sizeOf(member))
+		}
+		c.bulk(b)
 	case 'f':
 		c.varied("", id)
 	case 'g':
@@ -239,17 +245,19 @@ func (d *familyData) sendInMulti(c *conn, commands []template) {
 // filler returns the step that fills one key.
 func (d *familyData) filler(f family) step {
 	const perCommand = 100
-	fill, finish := &parseTemplates(f.fill)[0], parseTemplates(f.finish)
+	fills, finish := parseTemplates(f.fill), parseTemplates(f.finish)
 	return func(c *conn, i int) {
 		d.key = shuffle(i, d.keys, 1)
-		for d.rank = 0; d.rank < d.length(d.key); {
-			n := 1
-			if fill.repeats > 0 {
-				n = min(perCommand, d.length(d.key)-d.rank)
+		for _, fill := range fills {
+			for d.rank = 0; d.rank < d.length(d.key); {
+				n := 1
+				if fill.repeats > 0 {
+					n = min(perCommand, d.length(d.key)-d.rank)
+				}
+				d.add(c, &fill, n)
+				c.expect(fill.want)
+				d.rank, d.serial = d.rank+n, d.serial+n
 			}
-			d.add(c, fill, n)
-			c.expect(fill.want)
-			d.rank, d.serial = d.rank+n, d.serial+n
 		}
 		d.send(c, finish)
 	}
