@@ -177,10 +177,27 @@ func (c *Coordinator) Close() {
 	c.lapse.Stop()
 	c.saveOrLog()
 	if e := c.etcd.Swap(nil); e != nil {
-		if !s.primary && s.lease.id != 0 {
-			e.revoke(context.Background(), s.lease.id)
+		if s.leased {
+			leave(e, s)
 		}
 		e.close()
+	}
+}
+
+// leave ends a replica's session, and lets a primary's be taken up from any folder or machine. If it fails, the lease lapses.
+func leave(e *etcdStore, s status) {
+	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
+	defer cancel()
+	own := s.sessions[s.self]
+	if !s.primary {
+		e.revoke(ctx, own.lease)
+		return
+	}
+	d := newDraft(s.state, s.self)
+	own.Stopped = true
+	d.sessions, d.registered = map[string]session{s.self: own}, true
+	if _, err := d.seal(time.Now()); err == nil {
+		_, _, _ = e.commit(ctx, s.reading, d)
 	}
 }
 

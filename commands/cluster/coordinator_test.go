@@ -114,6 +114,15 @@ func TestRestarts(t *testing.T) {
 	r.restart(first)
 	r.write(second, first)
 	r.wantKeys(first, 3)
+
+	// After a clean stop, it need not wait for its lease to move to another folder.
+	second.running.Swap(nil).Close()
+	moved := t.TempDir()
+	must(t, os.CopyFS(moved, os.DirFS(second.conf.Dir)))
+	second.conf.Dir = moved
+	r.start(second)
+	r.write(second, first)
+	r.wantFailovers(second, 1)
 }
 
 func (r *rig) other(conf Config) *Coordinator {

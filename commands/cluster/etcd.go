@@ -233,7 +233,7 @@ func (e *etcdStore) renew(ctx context.Context, id int64) (lease, error) {
 
 // revoke ends a session early. If it fails, the lease lapses.
 func (e *etcdStore) revoke(ctx context.Context, id int64) {
-	ctx, cancel := context.WithTimeout(ctx, firstHedge)
+	ctx, cancel := context.WithTimeout(ctx, lastHedge)
 	defer cancel()
 	_, _ = e.client.Revoke(ctx, clientv3.LeaseID(id))
 }

@@ -41,7 +41,7 @@ func (d *draft) peer(node string) *shard {
 // register records self's session and endpoint, where they are not yet as given.
 func (d *draft) register(s session, endpoint Endpoint) error {
 	old, live := d.sessions[d.self]
-	if live && old.lease != s.lease && (old.Machine != s.Machine || old.Place != s.Place) {
+	if live && !old.Stopped && old.lease != s.lease && (old.Machine != s.Machine || old.Place != s.Place) {
 		return fmt.Errorf("a node with this id is running on %q in %q; if this folder is a copy of that one, stop this node and delete the file %s",
 			old.Machine, old.Place, FileName)
 	}
@@ -119,7 +119,7 @@ func (d *draft) nodeAt(addr netip.AddrPort) (string, error) {
 	var matches []match
 	for node, s := range d.sessions {
 		sh := d.shardOf(node)
-		if sh == nil {
+		if sh == nil || s.Stopped {
 			continue
 		}
 		m := match{session: s, node: node}

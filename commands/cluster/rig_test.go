@@ -54,6 +54,9 @@ func (n *testNode) write(s slot.Slot) (done bool) {
 func (n *testNode) stop() {
 	if c := n.running.Swap(nil); c != nil {
 		n.proxy.Aim("")
+		c.cancel()
+		c.running.Wait()
+		c.distrust() // Close then has no lease to leave.
 		c.Close()
 	}
 }

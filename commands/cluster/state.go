@@ -75,8 +75,10 @@ type session struct {
 	Machine string           `json:"machine"`
 	Place   string           `json:"place"`
 	Addrs   []netip.AddrPort `json:"addrs"`
-	Synced  bool             `json:"synced,omitempty"`
-	Offset  int64            `json:"offset,omitempty"`
+	// Stopped says that the process has ended, and has left its lease for its next start.
+	Stopped bool  `json:"stopped,omitempty"`
+	Synced  bool  `json:"synced,omitempty"`
+	Offset  int64 `json:"offset,omitempty"`
 }
 
 const idBytes = 20
