@@ -189,16 +189,11 @@ func ordeal(t *testing.T, write func(ctx context.Context, c *liveCluster, l *led
 		from, _ := c.shard(firstOfB - 1)
 		to, _ := c.shard(firstOfB)
 		left := slices.DeleteFunc(c.ask(from, "CLUSTER", "SLOTS").Items, func(r resptest.Value) bool { return r.Items[1].Int() != firstOfB-1 })
-		epochs, count := c.epochs(), movedSlots-int(left[0].Items[0].Int())
+		count := movedSlots-int(left[0].Items[0].Int())
 		if count == 0 {
 			break
 		}
-		if err := c.reshard(from, to, count); err != nil {
-			if c.shard(0); c.epochs() == epochs {
-				t.Fatal(err)
-			}
-			c.fix()
-		}
+		c.reshardOrFix(from, to, count)
 	}
 	l.awaitProgress(c, "a reshard")
 

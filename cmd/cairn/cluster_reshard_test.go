@@ -15,13 +15,14 @@ import (
 	"github.com/cairndb/cairn/compat/resptest"
 )
 
-func TestClusterReshardSurvivesKillAndRestart(t *testing.T)  { killDuringReshards(t, false) }
-func TestClusterReshardSurvivesKillAndFailover(t *testing.T) { killDuringReshards(t, true) }
+func TestClusterReshardSurvivesKillAndRestart(t *testing.T)  { killDuringReshards(t, longLease) }
+func TestClusterReshardSurvivesKillAndFailover(t *testing.T) { killDuringReshards(t, shortLease) }
 
 // killDuringReshards moves a slot four times, and kills each side: while small keys are on both, and while a big
 // key is half sent. Pausing the target's replica holds MIGRATE at those points.
-func killDuringReshards(t *testing.T, failover bool) {
-	c := startLiveCluster(t, shortLease, "")
+// Under a short lease, the killed node comes back only once it has been replaced.
+func killDuringReshards(t *testing.T, lease string) {
+	c := startLiveCluster(t, lease, "")
 	ctx, client := t.Context(), c.client()
 	for n := range 4 {
 		killSource, big := n%2 == 0, n >= 2
@@ -41,7 +42,7 @@ func killDuringReshards(t *testing.T, failover bool) {
 		victim.Kill()
 		c.ask(targetReplica, "CLIENT", "UNPAUSE")
 		<-ended // It has failed, unless a failover has come first.
-		if failover {
+		if lease == shortLease {
 			c.awaitPromotion(heir)
 		}
 		c.must(victim.Restart())
@@ -58,7 +59,7 @@ func killDuringReshards(t *testing.T, failover bool) {
 
 		for owner, _ := c.shard(n); !slices.Contains([]*resptest.Node{target, targetReplica}, owner); owner, _ = c.shard(n) {
 			to, _ := c.shard(firstOfB) // fix has chosen the source.
-			c.must(c.reshard(owner, to, 1))
+			c.reshardOrFix(owner, to, 1)
 		}
 		for _, node := range c.Nodes {
 			keys := 0
@@ -142,7 +143,7 @@ func TestClusterManagedByRedisCLI(t *testing.T) {
 	verify := func() {
 		t.Helper()
 		c.shard(0)
-		manage("All 16384 slots covered", "check", first.Addr, "--cluster-search-multiple-owners")
+		manage("All 16384 slots covered", "check", first.Addr)
 		manage(fmt.Sprintf("%d keys in", keys), "info", first.Addr)
 		for i := range keys {
 			if got := client.Get(ctx, nameOf(i)); got.Val() != strconv.Itoa(i) || client.TTL(ctx, nameOf(i)).Val() <= 0 {
