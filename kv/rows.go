@@ -105,7 +105,8 @@ func (r *rows) footprint() int64 { return int64(cap(r.data) + cap(r.slots)*int(u
 // search finds the first row from lo on whose key is not below key. The rows must be sorted.
 func (r *rows) search(lo int, key []byte) (int, bool) {
 	prefix := keyPrefix(key)
-	for hi := len(r.slots); lo < hi; {
+	lo, hi := r.near(lo, prefix)
+	for lo < hi {
 		mid := int(uint(lo+hi) >> 1)
 		below := r.slots[mid].prefix < prefix
 		if r.slots[mid].prefix == prefix {
@@ -122,6 +123,41 @@ func (r *rows) search(lo int, key []byte) (int, bool) {
 		}
 	}
 	return lo, false
+}
+
+// near narrows the rows from lo on to a few that include all those with a prefix. Hashes are spread evenly,
+// and scores often are, so it guesses the place and strides from there. That misses the cache less than halving.
+func (r *rows) near(lo int, prefix uint64) (int, int) {
+	const few, firstStride = 16, 3
+	slots, hi := r.slots, len(r.slots)
+	if hi-lo <= few {
+		return lo, hi
+	}
+	first, last := slots[lo].prefix, slots[hi-1].prefix
+	switch {
+	case prefix < first:
+		return lo, lo
+	case prefix > last:
+		return hi, hi
+	case first == last:
+		return lo, hi
+	}
+	guess := lo + int(float64(prefix-first)/float64(last-first)*float64(hi-1-lo))
+	for at, stride := guess, firstStride; at >= lo; at, stride = at-stride, 2*stride {
+		if slots[at].prefix < prefix {
+			lo = at + 1
+		} else if slots[at].prefix > prefix {
+			hi = at
+		}
+	}
+	for at, stride := guess+firstStride, 2*firstStride; at < hi; at, stride = at+stride, 2*stride {
+		if slots[at].prefix < prefix {
+			lo = at + 1
+		} else if slots[at].prefix > prefix {
+			hi = at
+		}
+	}
+	return lo, hi
 }
 
 func (r *rows) sort() {
