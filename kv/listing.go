@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"hash/maphash"
 	"sync"
+	"sync/atomic"
 
 	"github.com/tidwall/btree"
 
@@ -11,11 +12,13 @@ import (
 )
 
 // listing orders the names of the keys that have changed since the last committed checkpoint, so that
-// walks in row order can merge them with Pebble's. Writers do nothing for it: a walk adds what the
+// walks in row order can merge them with Pebble's. Writers only leave a mark: a walk adds what the
 // stripes' dirty lists have gained since the last one.
 type listing struct {
 	mu              sync.Mutex // after the gate, and before a stripe
 	current, frozen *nameTree
+	// behind marks the stripes that may have gained some. It changes under their locks.
+	behind []atomic.Bool
 }
 
 type nameTree = btree.BTreeG[listedName]
@@ -75,8 +78,12 @@ func (s *Store) catchUp(from, limit int) (next int, now listed) {
 		}
 	}
 	for next = from; next < len(s.stripes) && limit > 0; next++ {
+		if !l.behind[next].Load() {
+			continue
+		}
 		st := &s.stripes[next]
 		st.mu.Lock()
+		l.behind[next].Store(false)
 		add(&l.current, &st.dirty)
 		add(&l.frozen, &st.frozen)
 		st.mu.Unlock()

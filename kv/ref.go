@@ -163,6 +163,9 @@ func (r *ref) edit(size int) *entry {
 			oldDue: e.due(), oldBytes: uint32(e.storedBytes()), stored: e.kind() != KindNone, hadParts: e.hasParts(),
 		})
 		tx.use.hold(dirtyBytes)
+		if behind := &s.listing.behind[s.stripeOf(r.hash)]; !behind.Load() {
+			behind.Store(true)
+		}
 	} else {
 		tx.use.changed -= int64(e.size)
 	}

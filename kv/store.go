@@ -177,6 +177,7 @@ func open(opts Options, stage *Stage) (_ *Store, err error) {
 	// About a stripe per megabyte keeps each table small enough to sweep in one go.
 	stripes := 1 << bits.Len64(uint64(min(max(opts.MemoryBytes>>20, 64), 4096)-1))
 	s.stripes, s.objects = make([]stripe, stripes), make([]objectShard, stripes)
+	s.listing.behind = make([]atomic.Bool, stripes)
 	for i := range s.stripes {
 		s.stripes[i].resize(minCells)
 		s.objects[i].objects = map[uint64]*object{}
