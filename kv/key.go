@@ -117,21 +117,37 @@ func (k Key) CopyTo(dst Key) {
 	// Each store hashes members with a seed of its own.
 	rehash := from.tx.store.memberSeed != to.tx.store.memberSeed && (k.Kind() == KindHash || k.Kind() == KindSet || k.Kind() == KindZSet)
 	for index := range from.object().trees {
-		from.walk(index, 0, from.length(index), false, func(key, value []byte) bool {
-			if from.tx != to.tx {
-				to.writing(len(key) + len(value))
-			}
-			if rehash && index == mainTree {
-				to.putMember(from.memberName(key), value)
-			} else {
-				to.tree(index).push(key, value)
-			}
+		if !rehash || index != mainTree {
+			from.copyTree(to, index)
+			continue
+		}
+		from.walkMembers(func(member, value []byte) bool {
+			to.writing(len(member) + len(value))
+			to.putMember(member, value)
 			return true
 		})
 	}
 	scratch.SetDeadline(k.Deadline())
 	Hash{scratch}.setDue(from.e.fieldDue())
 	scratch.MoveTo(dst)
+}
+
+// copyTree copies one of a large key's trees, a run at a time, to a scratch key.
+func (r *ref) copyTree(to *ref, index int) {
+	spare := spareRows.Get().(*rows)
+	defer spare.recycle()
+	for rank := 0; rank < r.length(index); {
+		var p path
+		t := r.tree(index)
+		t.seekRun(&p, rank)
+		run := t.run(p.nodes[1], p.at[1], spare)
+		to.tree(index).pushRun(&run)
+		rank += run.len()
+		effort := run.bytesOf(0, run.len()) + run.len()*rowOverhead
+		if r.tx.pause(effort); r.tx != to.tx {
+			to.writing(effort)
+		}
+	}
 }
 
 func (k Key) expect(kind Kind) error {

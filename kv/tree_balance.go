@@ -75,15 +75,22 @@ func (t *tree) startRunAtEdge(p *path, key []byte, size int64) {
 	case p.at[0] > 0 || t.keyed():
 		return
 	}
+	var room rows
+	if _, maxSize := t.runLimits(); l.Count > 1 && (t.paged() || t.obj.owner.private) {
+		// The next page, or the next run of a result, is likely to fill as this one did.
+		room.reset(int(l.Count), int(min(l.Size, maxSize)))
+	}
+	t.startRun(p, at, bound, room)
+}
+
+// startRun adds an empty run beside the one that p leads to, as link number at, and points p at it.
+func (t *tree) startRun(p *path, at int, bound []byte, room rows) {
 	for level := t.root.level; level > 0; level-- {
 		t.edit(p.nodes[level])
 	}
 	fresh := t.newNode(0)
-	t.keep(fresh, leaf.keepUntil)
-	if t.paged() && l.Count > 1 {
-		// The next page is likely to fill as this one did.
-		fresh.slots, fresh.data = make([]slot, 0, l.Count), make([]byte, 0, min(l.Size, t.obj.store.layout.pageBytes))
-	}
+	fresh.rows = room
+	t.keep(fresh, p.nodes[0].keepUntil)
 	t.addLink(p.nodes[1], at, bound, link{Link: codec.Link{ID: fresh.id}, node: fresh})
 	p.nodes[0], p.at[0], p.at[1] = fresh, 0, at
 }

@@ -114,6 +114,28 @@ func (t *tree) push(key, value []byte) {
 	}
 }
 
+// pushRun adds a copy of another tree's run after all the rows, as a run of its own.
+func (t *tree) pushRun(run *rows) {
+	var p path
+	if t.seekRank(&p, int(t.count)); t.count > 0 {
+		var bound []byte
+		if last := p.nodes[0]; t.keyed() {
+			bound, _ = separator(last.key(last.len()-1), run.key(0)) // There is one, as they were parted before.
+		}
+		t.startRun(&p, p.at[1]+1, bound, rows{})
+	}
+	count, size := int64(run.len()), int64(run.bytesOf(0, run.len()))
+	t.editPath(&p, count, size)
+	leaf := p.nodes[0]
+	leaf.rows = run.slice(0, run.len())
+	for i := range leaf.slots {
+		leaf.slots[i].flags = slotDirty | slotFresh
+	}
+	t.obj.changedBy(size + count*rowOverhead)
+	t.charge(leaf)
+	t.splitPath(&p)
+}
+
 // set replaces the value of the row that p leads to.
 func (t *tree) set(p *path, value []byte) {
 	key, old := p.row()
