@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/cairndb/cairn/commands/settings"
 	"github.com/cairndb/cairn/compat/glob"
@@ -26,7 +27,7 @@ var _ = register(Spec{Name: "config", Arity: -2, Summary: "Read and change setti
 
 func configGet(s *Session, args Args, out *Reply) error {
 	var found []settings.Pair
-	shown, all := map[string]bool{}, s.settings.All()
+	shown, all := map[string]bool{}, sync.OnceValue(s.settings.All)
 	show := func(pair settings.Pair) {
 		if name := strings.ToLower(pair.Name); !shown[name] {
 			found, shown[name] = append(found, pair), true
@@ -40,7 +41,7 @@ func configGet(s *Session, args Args, out *Reply) error {
 			}
 			continue
 		}
-		for _, pair := range all {
+		for _, pair := range all() {
 			if glob.MatchFold(pattern, []byte(pair.Name)) {
 				show(pair)
 			}

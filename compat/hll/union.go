@@ -92,11 +92,15 @@ func (u *Union) Store(s Sketch, sparseBytes int) Sketch {
 
 // pack gives s the dense form and u's registers. It keeps the rest of the header.
 func (u *Union) pack(s Sketch) Sketch {
-	s = slices.Grow(s[:HeaderBytes], DenseBytes-HeaderBytes)
+	s = slices.Grow(s[:HeaderBytes], DenseBytes-HeaderBytes)[:DenseBytes]
 	s[formAt] = formDense
-	for i := 0; i < registerCount; i += 4 {
-		r := u.registers[i : i+4]
-		s = append(s, r[0]|r[1]<<6, r[1]>>2|r[2]<<4, r[2]>>4|r[3]<<2)
+	for from, to := u.registers[:], s[HeaderBytes:]; len(from) >= 8 && len(to) >= 6; from, to = from[8:], to[6:] {
+		w := binary.LittleEndian.Uint64(from) // The steps of eight, backwards.
+		w = w&0x003f003f003f003f | w>>2&0x0fc00fc00fc00fc0
+		w = w&0x00000fff00000fff | w>>4&0x00fff00000fff000
+		w = w&0xffffff | w>>32<<24
+		binary.LittleEndian.PutUint32(to, uint32(w))
+		binary.LittleEndian.PutUint16(to[4:], uint16(w>>32))
 	}
 	return s
 }

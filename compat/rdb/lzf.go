@@ -1,6 +1,9 @@
 package rdb
 
-import "encoding/binary"
+import (
+	"encoding/binary"
+	"math/bits"
+)
 
 // LZF is a series of tokens. The top three bits of the first byte pick the form.
 //
@@ -66,10 +69,7 @@ func (t *lzfTable) pack(dst, src []byte) []byte {
 			at += 1 + min((at-literal)>>4, 32) // What has not compressed so far is skimmed.
 			continue
 		}
-		n := 4
-		for most := min(lzfMaxMatch, len(src)-at); n < most && src[from+n] == src[at+n]; {
-			n++
-		}
+		n := matchLength(src[from:], src[at:min(at+lzfMaxMatch, len(src))])
 		dst = appendLiterals(dst, src[literal:at])
 		if back := at - from - 1; n < 9 {
 			dst = append(dst, byte((n-2)<<5|back>>8), byte(back))
@@ -80,6 +80,19 @@ func (t *lzfTable) pack(dst, src []byte) []byte {
 		literal = at
 	}
 	return appendLiterals(dst, src[literal:])
+}
+
+// matchLength is how many of b's first bytes a, which is no shorter, starts with.
+func matchLength(a, b []byte) (n int) {
+	for ; n+8 <= len(b); n += 8 {
+		if differing := binary.LittleEndian.Uint64(a[n:]) ^ binary.LittleEndian.Uint64(b[n:]); differing != 0 {
+			return n + bits.TrailingZeros64(differing)/8
+		}
+	}
+	for n < len(b) && a[n] == b[n] {
+		n++
+	}
+	return n
 }
 
 func appendLiterals(dst, src []byte) []byte {
