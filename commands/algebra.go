@@ -3,6 +3,7 @@ package commands
 import (
 	"bytes"
 	"cmp"
+	"iter"
 	"slices"
 
 	"github.com/cairndb/cairn/kv"
@@ -53,6 +54,26 @@ func (in *setInput) all(yield func(member []byte, score float64) bool) {
 		return
 	}
 	kv.Set{Key: in.key}.All()(func(member []byte) bool { return yield(member, 1) })
+}
+
+// within is all for one part of the members.
+func (in *setInput) within(part kv.Part, yield func(member []byte, score float64) bool) {
+	if in.sorted {
+		kv.ZSet{Key: in.key}.Within(part)(yield)
+		return
+	}
+	kv.Set{Key: in.key}.Within(part)(func(member []byte) bool { return yield(member, 1) })
+}
+
+// partsOf cuts a union into parts that fit in memory.
+func partsOf(tx *kv.Tx, inputs []setInput) iter.Seq[kv.Part] {
+	bytes := int64(0)
+	for i := range inputs {
+		if !inputs[i].key.Packed() {
+			bytes += inputs[i].key.Size()
+		}
+	}
+	return tx.Parts(len(inputs), bytes)
 }
 
 func (in *setInput) score(member []byte) (float64, bool) {
@@ -131,11 +152,13 @@ func subtract(tx *kv.Tx, inputs []setInput, visit func(member []byte, score floa
 // unite returns a scratch set of the members of all the inputs.
 func unite(tx *kv.Tx, inputs []setInput) kv.Set {
 	union := kv.Set{Key: tx.Scratch()}
-	for i := range inputs {
-		inputs[i].all(func(member []byte, _ float64) bool {
-			union.Add(member)
-			return true
-		})
+	for part := range partsOf(tx, inputs) {
+		for i := range inputs {
+			inputs[i].within(part, func(member []byte, _ float64) bool {
+				union.Add(member)
+				return true
+			})
+		}
 	}
 	return union
 }

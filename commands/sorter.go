@@ -202,15 +202,16 @@ func (s *sorter) each(from, to int, partial bool, visit func(sortRecord)) {
 	}
 	s.spill()
 	s.records, s.entries = nil, nil
-	// A merge holds one block of each of its runs.
+	// A merge holds one block of each of its runs. No more of them are merged ahead than that calls for.
 	for width := max(2, s.limitBytes/max(s.largestBlock, 1)); len(s.runs) > width; {
 		var merged []sortRun
-		for group := range slices.Chunk(s.runs, width) {
-			start := s.blocks.Len()
-			s.merge(group, 0, to, s.write)
-			merged = append(merged, s.endRun(start))
+		rest := s.runs
+		for len(rest) > 1 && len(merged)+len(rest) > width {
+			n, start := min(width, len(rest), len(merged)+len(rest)-width+1), s.blocks.Len()
+			s.merge(rest[:n], 0, to, s.write)
+			merged, rest = append(merged, s.endRun(start)), rest[n:]
 		}
-		s.runs = merged
+		s.runs = append(merged, rest...)
 	}
 	s.merge(s.runs, from, to, visit)
 }
@@ -218,8 +219,8 @@ func (s *sorter) each(from, to int, partial bool, visit func(sortRecord)) {
 // merge visits the records of those ranks among the given runs.
 func (s *sorter) merge(runs []sortRun, from, to int, visit func(sortRecord)) {
 	readers := runHeap{order: s.order}
-	for _, run := range runs {
-		if r := (&runReader{sortRun: run}); r.advance(s.blocks) {
+	for i, run := range runs {
+		if r := (&runReader{sortRun: run, place: i}); r.advance(s.blocks) {
 			readers.all = append(readers.all, r)
 		}
 	}
@@ -240,6 +241,7 @@ func (s *sorter) merge(runs []sortRun, from, to int, visit func(sortRecord)) {
 // runReader walks one run. Its range is the blocks that it has yet to load.
 type runReader struct {
 	sortRun
+	place         int // among the runs that are merged
 	current       sortRecord
 	block, unread []byte
 }
@@ -269,7 +271,7 @@ func (h *runHeap) Push(r any)    { h.all = append(h.all, r.(*runReader)) }
 
 func (h *runHeap) Less(i, j int) bool {
 	order := h.order.compare(h.all[i].current, h.all[j].current)
-	return order < 0 || order == 0 && h.all[i].to < h.all[j].to
+	return order < 0 || order == 0 && h.all[i].place < h.all[j].place
 }
 
 func (h *runHeap) Pop() any {

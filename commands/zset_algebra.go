@@ -114,31 +114,49 @@ func (c *zsetCombination) parse(options Args) error {
 	return nil
 }
 
-// build parses args, which start with the count of inputs, and returns the result as a scratch key.
-func (c *zsetCombination) build(tx *kv.Tx, command string, args Args) (result kv.ZSet, err error) {
+// open parses args, which start with the count of inputs.
+func (c *zsetCombination) open(tx *kv.Tx, command string, args Args) (err error) {
 	if c.inputs, args, err = openZSetInputs(tx, command, args); err != nil {
-		return result, err
+		return err
 	}
-	if err := c.parse(args); err != nil {
-		return result, err
-	}
-	draft := newZSetDraft(tx)
-	switch c.op {
-	case opUnion:
-		c.uniteInto(draft)
-	case opInter:
-		c.intersectInto(draft)
-	case opDiff:
-		subtract(tx, c.inputs, draft.Put)
-	}
-	return draft.finish(), nil
+	return c.parse(args)
 }
 
-func (c *zsetCombination) uniteInto(result *zsetDraft) {
+// build returns the result as a scratch key.
+func (c *zsetCombination) build(tx *kv.Tx) kv.ZSet {
+	draft := newZSetDraft(tx)
+	if c.op != opUnion {
+		c.filter(tx, draft.Put)
+		return draft.finish()
+	}
 	sortBySize(c.inputs)
+	draft.Expect(c.inputs[len(c.inputs)-1].size)
+	for part := range partsOf(tx, c.inputs) {
+		c.unite(part, draft)
+	}
+	return draft.finish()
+}
+
+// collect adds the result to a sorter, which is cheaper than a sorted set.
+func (c *zsetCombination) collect(tx *kv.Tx, result *sorter) {
+	if c.op != opUnion {
+		c.filter(tx, result.addScored)
+		return
+	}
+	sortBySize(c.inputs)
+	totals := newZSetDraft(tx)
+	for part := range partsOf(tx, c.inputs) {
+		totals.Expect(c.inputs[len(c.inputs)-1].size)
+		c.unite(part, totals)
+		totals.addTo(result)
+		totals.Clear()
+	}
+}
+
+func (c *zsetCombination) unite(part kv.Part, result *zsetDraft) {
 	for i := range c.inputs {
 		in := &c.inputs[i]
-		in.all(func(member []byte, score float64) bool {
+		in.within(part, func(member []byte, score float64) bool {
 			score = zeroIfNaN(c.aggregate.weigh(score, in.weight))
 			result.Update(member, func(total float64, exists bool) (float64, bool) {
 				if !exists {
@@ -152,13 +170,18 @@ func (c *zsetCombination) uniteInto(result *zsetDraft) {
 	}
 }
 
-func (c *zsetCombination) intersectInto(result *zsetDraft) {
+// filter visits each member of an intersection or a difference once.
+func (c *zsetCombination) filter(tx *kv.Tx, visit func(member []byte, score float64)) {
+	if c.op == opDiff {
+		subtract(tx, c.inputs, visit)
+		return
+	}
 	intersect(c.inputs, func(member []byte, scores []float64) bool {
 		total := zeroIfNaN(c.aggregate.weigh(scores[0], c.inputs[0].weight))
 		for i := 1; i < len(scores); i++ {
 			total = c.aggregate.combine(total, c.aggregate.weigh(scores[i], c.inputs[i].weight))
 		}
-		result.Put(member, total)
+		visit(member, total)
 		return true
 	})
 }
@@ -166,11 +189,17 @@ func (c *zsetCombination) intersectInto(result *zsetDraft) {
 func (op setOperation) zsetSpec(name, summary string) Spec {
 	run := func(tx *kv.Tx, args Args, out *Reply) error {
 		c := zsetCombination{op: op}
-		result, err := c.build(tx, name, args[1:])
-		if err != nil {
+		if err := c.open(tx, name, args[1:]); err != nil {
 			return err
 		}
-		replyRanks(out, result, 0, result.Len(), false, c.withScores)
+		result := newSorter(tx, ascending, math.MaxInt)
+		defer result.release()
+		c.collect(tx, result)
+		replyLength(out, result.count, c.withScores)
+		result.each(0, result.count, false, func(r sortRecord) {
+			replyScored(out, r.body, r.score, c.withScores)
+			tx.Pause()
+		})
 		return nil
 	}
 	return Spec{Name: name, Arity: -3, Keys: keyCount(1), Flags: ReadOnly, ACL: aclSortedSet, Summary: summary, Run: run}
@@ -179,10 +208,10 @@ func (op setOperation) zsetSpec(name, summary string) Spec {
 func (op setOperation) zsetStoreSpec(name, summary string) Spec {
 	run := func(tx *kv.Tx, args Args, out *Reply) error {
 		c := zsetCombination{op: op, stores: true}
-		result, err := c.build(tx, name, args[2:])
-		if err != nil {
+		if err := c.open(tx, name, args[2:]); err != nil {
 			return err
 		}
+		result := c.build(tx)
 		if c.saidCount && (result.Size() <= maxSpelledOutBytes || feedsRedis(tx)) {
 			journalZSet(tx, args[1], result)
 		}

@@ -18,21 +18,23 @@ func newZSetDraft(tx *kv.Tx) *zsetDraft {
 	return &zsetDraft{kv.ZSetDraft{Set: kv.ZSet{Key: tx.Scratch()}}, tx}
 }
 
-// putAll adds count elements that come in some other order than that of ZSet.All.
-func (d *zsetDraft) putAll(count int, elements iter.Seq2[[]byte, float64]) {
-	if !d.Big(count) {
+// fill gives an empty draft count elements that come in order of score, or backwards, and finishes it.
+func (d *zsetDraft) fill(count int, elements iter.Seq2[[]byte, float64]) kv.ZSet {
+	if d.Expect(count); !d.Unordered {
 		for member, score := range elements {
-			d.Put(member, score)
+			d.Set.Put(member, score)
 		}
-		return
+		return d.Set
 	}
 	s := newSorter(d.tx, ascending, math.MaxInt)
 	defer s.release()
 	var buf [codec.ScoreSize]byte
 	for member, score := range elements {
+		d.Order(member, score)
 		s.add(float64(d.Place(member)), 0, codec.AppendScore(buf[:0], score), member)
 	}
 	s.each(0, s.count, false, func(r sortRecord) { d.Put(r.body[codec.ScoreSize:], codec.Score(r.body)) })
+	return d.Set
 }
 
 func (d *zsetDraft) finish() kv.ZSet {
@@ -41,9 +43,16 @@ func (d *zsetDraft) finish() kv.ZSet {
 	}
 	s := newSorter(d.tx, ascending, math.MaxInt)
 	defer s.release()
-	for member, score := range d.Set.All() {
-		s.add(score, len(member), member, nil)
-	}
+	d.addTo(s)
 	s.each(0, s.count, false, func(r sortRecord) { d.Order(r.body, r.score) })
 	return d.Set
 }
+
+func (d *zsetDraft) addTo(s *sorter) {
+	for member, score := range d.Set.All() {
+		s.addScored(member, score)
+	}
+}
+
+// addScored adds a record that sorts as in a sorted set.
+func (s *sorter) addScored(member []byte, score float64) { s.add(score, len(member), member, nil) }

@@ -244,8 +244,7 @@ func zrangestore(tx *kv.Tx, args Args, out *Reply) error {
 	if err != nil {
 		return err
 	}
-	result := newZSetDraft(tx)
-	result.putAll(to-from, func(yield func([]byte, float64) bool) {
+	result := newZSetDraft(tx).fill(to-from, func(yield func([]byte, float64) bool) {
 		// Redis quirk: the result starts as a listpack, which has no -0, unless ranks show it to be too long.
 		listpack, count := query.by != byRank || to-from <= maxListpackMembers, 0
 		for member, score := range z.Range(from, to, query.reverse) {
@@ -258,7 +257,7 @@ func zrangestore(tx *kv.Tx, args Args, out *Reply) error {
 			}
 		}
 	})
-	storeZSet(result.finish(), tx.Key(args[1]), out)
+	storeZSet(result, tx.Key(args[1]), out)
 	return nil
 }
 

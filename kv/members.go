@@ -107,14 +107,10 @@ func (r *ref) scanMembers(cursor uint64, count int, visit func(member, value []b
 		})
 		return 0
 	}
-	if cursor>>(8*codec.MemberHashSize) != 0 {
-		return 0
-	}
-	t := r.tree(mainTree)
-	from, _ := t.countBefore(binary.BigEndian.AppendUint32(nil, uint32(cursor)))
+	from := r.countBelowHash(cursor)
 	budget := scanBudget{count: count}
 	var last uint32
-	r.walk(mainTree, from, int(t.count), false, func(key, value []byte) bool {
+	r.walk(mainTree, from, r.length(mainTree), false, func(key, value []byte) bool {
 		hash := binary.BigEndian.Uint32(key)
 		if budget.spent() && hash != last {
 			next = uint64(hash)

@@ -7,18 +7,26 @@ import (
 )
 
 // ZSetDraft builds a sorted set in a Scratch key. Members that come in the order of All have their
-// scores in no order, and a big set would be written all over at each of them. So past some size a
-// draft keeps only its members. Then it is Unordered, and nothing but All may read it until each
-// member has been given to Order.
+// scores in no order, and a big set would be written all over at each of them. So once it is too big
+// to be packed, a draft keeps only its members. Then it is Unordered, and nothing but All may read it
+// until each member has been given to Order.
 type ZSetDraft struct {
 	Set       ZSet
 	Unordered bool
 }
 
-// Big reports whether so many members are worth sorting before they are written.
-func (d *ZSetDraft) Big(members int) bool {
-	const runs = 4
-	return int64(members) > runs*d.Set.r.tx.store.layout.runRows
+// Expect tells an empty draft the least number of members that it will get. That may make it Unordered.
+func (d *ZSetDraft) Expect(members int) {
+	if r := d.Set.r; members > r.tx.store.layout.packNarrow {
+		r.makeLarge(KindZSet, codec.Handle{})
+		d.Unordered = true
+	}
+}
+
+// Clear empties the draft.
+func (d *ZSetDraft) Clear() {
+	d.Set.Delete()
+	d.Unordered = false
 }
 
 // Place is a number by which members are in the order of All.
@@ -35,20 +43,30 @@ func (d *ZSetDraft) Put(member []byte, score float64) {
 func (d *ZSetDraft) Update(member []byte, decide func(old float64, exists bool) (score float64, write bool)) {
 	z, r := d.Set, d.Set.r
 	if !d.Unordered {
-		if z.Update(member, decide); d.Big(z.Len()) {
+		if z.Update(member, decide); z.Len() > r.tx.store.layout.packNarrow {
 			r.tree(orderTree).removeRange(0, z.Len())
 			d.Unordered = true
 		}
 		return
 	}
 	r.writing(len(member))
-	if score, write := decide(z.Score(member)); write {
-		var buf [codec.ScoreSize]byte
-		r.putMember(member, codec.AppendScore(buf[:0], score))
+	var p path
+	t, key := r.tree(mainTree), r.memberKey(member)
+	stored, exists := t.find(&p, key)
+	old := 0.0
+	if exists {
+		old = codec.Score(stored)
+	}
+	var buf [codec.ScoreSize]byte
+	if score, write := decide(old, exists); write && exists {
+		t.set(&p, codec.AppendScore(buf[:0], score))
+	} else if write {
+		t.insert(&p, key, codec.AppendScore(buf[:0], score))
 	}
 }
 
-// Order gives a member, with the score that it has, its place in an Unordered draft. Lowest first is fastest.
+// Order gives a member its place in an Unordered draft, by the score that it has or is about to get.
+// Lowest first is fastest.
 func (d *ZSetDraft) Order(member []byte, score float64) {
 	z := d.Set
 	z.r.writing(len(member))
