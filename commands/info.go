@@ -167,7 +167,11 @@ func infoClients(srv *Server, r *infoReport) {
 		}
 	}
 	r.number("connected_clients", int64(srv.countSessions()))
-	r.number("cluster_connections", 0)
+	links := 0
+	if srv.cluster != nil {
+		links = len(srv.cluster.bus.Links())
+	}
+	r.number("cluster_connections", int64(links))
 	r.number("maxclients", srv.maxClients())
 	r.number("client_recent_max_output_buffer", maxOutput)
 	r.number("blocked_clients", srv.blocking.clients.Load()+srv.pauses.waiting.Load())

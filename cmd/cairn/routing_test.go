@@ -42,3 +42,13 @@ a CLUSTER GETKEYSINSLOT 7629 1 < QUEUED
 a EXEC < [OK ERR The cluster cannot be changed … [k]]
 a CLUSTER INFO < cluster_state:ok…`, func(byte) resptest.Party { return node.Connect(t) })
 }
+
+func TestWatchBreaksWhenItsSlotLeaves(t *testing.T) {
+	node := startCairn(t, t.TempDir(), "--cluster-enabled", "yes", "--cluster-require-full-coverage", "no")
+	resptest.Converse(t, `
+a WATCH bar < OK
+b CLUSTER DELSLOTS 5061 < OK
+a MULTI < OK
+a SET foo 1 < QUEUED
+a EXEC < nil`, func(byte) resptest.Party { return node.Connect(t) })
+}
