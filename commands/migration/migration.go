@@ -14,6 +14,7 @@ import (
 	"os"
 	"slices"
 	"strconv"
+	"time"
 
 	"github.com/cairndb/cairn/commands/dataset"
 	"github.com/cairndb/cairn/compat/rdb"
@@ -61,6 +62,9 @@ const (
 	// Replies are read after so many keys, which leaves the target no reason to stop reading.
 	maxUnanswered = 256
 	flushBytes    = 64 << 10
+	// A target may be a moment behind this node's map, and find the slot unserved while redis-cli's fix hands it over.
+	maxLag      = 2 * time.Second
+	lagInterval = 10 * time.Millisecond
 )
 
 // Send runs a job inside the transaction that holds its keys. It returns those that the target has stored, and
@@ -111,6 +115,8 @@ type transfer struct {
 	unconfirmed [][]byte // stored, but perhaps not on the target's replicas
 	busy        [][]byte // refused with BUSYKEY, and not yet superseded
 	superseding bool
+	early       [][]byte // refused with CLUSTERDOWN, and worth another try
+	patient     bool
 	refusal     error // the first
 }
 
@@ -129,6 +135,16 @@ func (t *transfer) sendBatch(names [][]byte) error {
 }
 
 func (t *transfer) send(names [][]byte) error {
+	for began := time.Now(); ; names = t.early {
+		t.early, t.patient = nil, t.InCluster && time.Since(began) < min(maxLag, t.Target.Timeout)
+		if err := t.sendOnce(names); err != nil || len(t.early) == 0 {
+			return err
+		}
+		t.tx.Wait(func() { time.Sleep(lagInterval) })
+	}
+}
+
+func (t *transfer) sendOnce(names [][]byte) error {
 	var whole [][]byte
 	for _, name := range names {
 		reply := errWantsWhole
@@ -160,6 +176,8 @@ func (t *transfer) note(name []byte, reply error) error {
 		return reply
 	case refusal.Code() == "BUSYKEY" && t.superseding:
 		t.busy = append(t.busy, name)
+	case refusal.Code() == "CLUSTERDOWN" && t.patient:
+		t.early = append(t.early, name)
 	default:
 		t.refusal = cmp.Or(t.refusal, reply)
 	}
