@@ -189,7 +189,7 @@ func ordeal(t *testing.T, write func(ctx context.Context, c *liveCluster, l *led
 		from, _ := c.shard(firstOfB - 1)
 		to, _ := c.shard(firstOfB)
 		left := slices.DeleteFunc(c.ask(from, "CLUSTER", "SLOTS").Items, func(r resptest.Value) bool { return r.Items[1].Int() != firstOfB-1 })
-		count := movedSlots-int(left[0].Items[0].Int())
+		count := movedSlots - int(left[0].Items[0].Int())
 		if count == 0 {
 			break
 		}
