@@ -222,6 +222,10 @@ func (t *caseTimer) time(d *familyData, cell widthCell, cases []widthCase, limit
 		if t.clients, err = t.pool(cmp.Or(t.condition.connections, t.connections), cmp.Or(t.condition.depth, t.pipeline)); err != nil {
 			return err
 		}
+		const greetings = 20 // A server may take some round trips to settle how it serves a client.
+		if _, err := t.clients.run(greetings*len(t.clients.conns), func(c *conn, _ int) { c.word("PING").expect(status) }); err != nil {
+			return err
+		}
 	}
 	d.random = random(crc32.ChecksumIEEE([]byte(cell.name))) // No case follows the keys of another.
 	next := func(c *conn, i int) {

@@ -9,7 +9,7 @@ type family struct {
 	// fill adds a key's elements: as many as its brackets take at a time, or else one. finish then completes the key.
 	fill, finish string
 	cases        string
-	// wearing are cases that use the data up. They run last, and not in a mix.
+	// wearing are cases that use the data up, or would upset the others. They run last, and not in a mix.
 	wearing string
 	flat    bool // each element is a key of its own
 	bare    bool // its commands cannot be put in a MULTI or a script
@@ -156,7 +156,7 @@ var families = []family{
 		ZADD $k $z $n -> 1; ZREMRANGEBYRANK $k 0 0 -> 1`},
 	{name: "lexical", fill: "ZADD $k [ 0 $m ] -> int", cases: `
 		ZRANGEBYLEX $k $l + LIMIT 0 10 -> values
-		ZLEXCOUNT $k - $l -> int
+		ZLEXCOUNT $k - $l -> int`, wearing: `
 		ZADD $k 0 ~ -> int; ZREMRANGEBYLEX $k [~ + -> int`},
 	{name: "hyperloglog", fill: "PFADD $k [ $f ] -> int", cases: `
 		PFADD $k $f -> 0
@@ -199,7 +199,7 @@ var families = []family{
 		lua-strings: EVALSHA @strings 0 $f $x -> text
 		lua-json: EVALSHA @json 0 $f $d -> text
 		lua-msgpack: EVALSHA @msgpack 0 $v $d -> value
-		lua-restore: EVALSHA @restore 2 $k $t -> ok`},
+		lua-restore: EVALSHA @restore 2 $k $k -> ok`},
 	{name: "sessions", bare: true, flat: true, fill: "SET $k $v -> ok", cases: `
 		PING -> ok
 		ECHO $v -> value
@@ -215,7 +215,7 @@ var families = []family{
 }
 
 // leftOutOfMixes are the cases that Kvrocks refuses, and those that would be all that a mix measures.
-var leftOutOfMixes = names{"keys", "info", "lcs", "msetex", "digest", "set+delex", "increx", "touch", "object", "bitop", "dump"}
+var leftOutOfMixes = names{"keys", "info", "lcs", "msetex", "digest", "set+delex", "increx", "touch", "object", "bitop", "dump", "sort-by"}
 
 // widthScripts are loaded before any case runs. @name stands for a script's digest.
 var widthScripts = map[string]string{
