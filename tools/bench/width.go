@@ -23,9 +23,10 @@ func (f family) workload() string { return "width-" + f.name }
 // condition is a way of running every family. It has servers of its own.
 type condition struct {
 	name string
-	// A family has a tenth of --elements as keys of ten elements each, unless it has fewer and larger ones.
-	keyShare, valueScale int // divides the number of keys; multiplies --value-bytes
-	growth               int // multiplies the elements of a key, on top of keyShare
+	// A family has --elements in all, unless that is divided by share and multiplied by growth.
+	// A key has ten of them, or length, times growth.
+	share, length, growth int
+	valueScale            int // multiplies --value-bytes
 	// mix times a family's cases together, over that many connections and with that depth. 0 is the flag's.
 	mix                bool
 	connections, depth int
@@ -40,11 +41,11 @@ const (
 
 var conditions = []condition{
 	{name: "small"},
-	{name: "large-values", valueScale: 100},
-	{name: largeName, keyShare: 200},
-	{name: tenfoldName, keyShare: 200, growth: 10},
+	{name: "large-values", share: 10, valueScale: 100},
+	{name: largeName, share: 5, length: 1000},
+	{name: tenfoldName, share: 5, length: 1000, growth: 10},
 	{name: "cold", cold: true, valueScale: 5},
-	{name: "cold-large", cold: true, valueScale: 5, keyShare: 100},
+	{name: "cold-large", cold: true, valueScale: 5, length: 1000},
 	{name: "resp3", resp3: true},
 	{name: "multi", multi: true},
 	{name: "lua", lua: true},
@@ -57,7 +58,7 @@ var conditions = []condition{
 var conditionNames = namesOf(conditions, func(c condition) string { return c.name })
 
 // The shares of --duration for which a case and a mix are timed.
-const caseShare, mixShare = 30, 6
+const caseShare, mixShare = 30, 4
 
 // coldShare is the part of the budget that the cold conditions have.
 const coldShare = 8
@@ -122,11 +123,11 @@ func (c condition) runner(chosen []family, results *widthResults) func(*server) 
 }
 
 func (s *server) newDataset(c condition, f family) *familyData {
-	elements := s.elements / max(c.valueScale/10, 1)
+	elements := s.elements / max(c.share, 1)
 	if c.cold {
 		elements = int(s.data) / len(families) / s.valueBytes
 	}
-	each := min(10*max(c.keyShare, 1), elements/2)
+	each := max(min(cmp.Or(c.length, 10), elements/2), 2)
 	d := &familyData{prefix: f.name + ":", keys: elements / each, elements: each * max(c.growth, 1), uniform: c.cold}
 	if f.flat {
 		d.keys, d.elements = d.keys*d.elements, 1
@@ -235,7 +236,9 @@ func (t *caseTimer) time(d *familyData, cell widthCell, cases []widthCase, limit
 			d.send(c, cases[i%len(cases)].commands)
 		}
 	}
-	for runs, warm := len(cases), false; ; warm = true {
+	// A short run may have met a stall, or the work of a first call, so it takes several to count.
+	const manyRuns, tries = 500, 3
+	for runs, longEnough := len(cases), 0; ; {
 		sample, err := t.measure(func() (outcome, error) { return t.clients.run(runs, next) })
 		if err != nil && t.name == kvrocks { // If it has stopped answering, the next case cannot connect.
 			t.log.Printf("%v: left out for kvrocks: %v", cell, err)
@@ -245,7 +248,10 @@ func (t *caseTimer) time(d *familyData, cell widthCell, cases []widthCase, limit
 			return fmt.Errorf("%s: %w", cell.name, err)
 		}
 		enough := int(sample.perSecond * limit.Seconds())
-		if warm && runs >= enough*2/3 {
+		if runs >= enough*2/3 {
+			longEnough++
+		}
+		if longEnough == tries || runs >= max(enough*2/3, manyRuns) {
 			results.add(cell, t.name, sample)
 			return nil
 		}
