@@ -151,7 +151,10 @@ func listenFix(err error) string {
 func explainStoreError(err error) error {
 	_, newer := errors.AsType[*kv.FormatError](err)
 	_, damaged := errors.AsType[*kv.JournalDamage](err)
+	mode, _ := errors.AsType[*kv.ModeError](err)
 	switch {
+	case mode != nil && mode.Slotted:
+		return &cliError{err, "to serve it as a cluster's node instead, pass --cluster-enabled yes and its other cluster settings"}
 	case damaged:
 		return &cliError{err, `restore a backup, or run "cairn repair --dir DIR" on this folder: it gives up the writes from the damage on, and keeps a copy of them`}
 	case errors.Is(err, syscall.ENOSPC):

@@ -11,6 +11,7 @@ import (
 	"math"
 	"net"
 	"os"
+	"path/filepath"
 	"strings"
 	"sync"
 	"time"
@@ -19,6 +20,7 @@ import (
 
 	"github.com/cairndb/cairn/cmd/internal/metrics"
 	"github.com/cairndb/cairn/commands"
+	"github.com/cairndb/cairn/commands/cluster"
 	"github.com/cairndb/cairn/commands/settings"
 	"github.com/cairndb/cairn/expire"
 	"github.com/cairndb/cairn/kv"
@@ -89,6 +91,9 @@ func Run(ctx context.Context, config Config) error {
 	}
 	unlock := sync.OnceFunc(func() { _ = folder.Close() }) // The lock ends with the process at the latest.
 	defer unlock()
+	if err := refuseStrayNode(folder, conf); err != nil {
+		return &StoreError{"open", conf.Dir, err}
+	}
 	first, err := findImport(folder, conf, log)
 	if err != nil {
 		return err
@@ -161,6 +166,19 @@ func Run(ctx context.Context, config Config) error {
 	}
 	log.Info("stopped")
 	return errors.Join(importErr, saveErr)
+}
+
+// refuseStrayNode keeps a cluster's node from serving standalone, as it would if its store were empty. Its clients'
+// writes would then go unrouted and unfenced.
+func refuseStrayNode(folder *kv.Folder, conf *settings.Values) error {
+	if _, err := os.Stat(filepath.Join(conf.Dir, cluster.FileName)); err != nil || conf.Cluster.Enabled {
+		return nil
+	}
+	slotted, err := folder.Slotted()
+	if err == nil && slotted {
+		return &kv.ModeError{Dir: conf.Dir, Slotted: true}
+	}
+	return err
 }
 
 // stopFor returns how to stop once ctx has ended. Package signal names the signal only in the text of the cause.
