@@ -31,7 +31,7 @@ var (
 func clusterSpec() Spec {
 	const (
 		slots, ranges = "<slot> [<slot> ...]", "<first> <last> [<first> <last> ...]"
-		noTasks       = "Refused: slots move by SETSLOT and MIGRATE, as `redis-cli --cluster` moves them."
+		noTasks       = "It starts no task: slots move by SETSLOT and MIGRATE, as `redis-cli --cluster` moves them."
 	)
 	subs := []Spec{
 		clusterChange("addslots", -3, slots, "Take on slots.", withSlots(1, (*cluster.Coordinator).AddSlots)),
@@ -115,17 +115,22 @@ func changing(change clusterChanger) func(*Session, Args, *Reply) error {
 const errChangeInBatch = Error("ERR The cluster cannot be changed from a script, or from a MULTI that holds other commands than CLUSTER")
 
 func readOnlyCommand(s *Session, _ Args, out *Reply) error {
-	s.routing.readOnly = s.running.Name == "readonly"
-	s.editProfile(func(p *clientProfile) { p.readOnly = s.routing.readOnly })
+	if !s.inScript() {
+		s.routing.readOnly = s.running.Name == "readonly"
+		s.editProfile(func(p *clientProfile) { p.readOnly = s.routing.readOnly })
+	}
 	out.OK()
 	return nil
 }
 
 func askingCommand(s *Session, _ Args, out *Reply) error {
-	s.routing.asking = true
+	s.routing.asking = s.routing.asking || !s.inScript()
 	out.OK()
 	return nil
 }
+
+// inScript reports whether a script has called the running command. A script cannot change how its client is routed.
+func (s *Session) inScript() bool { return s.tx.InBatch() && s.server.scripting.host.session == s }
 
 func parseSlot(args Args, i int) (slot.Slot, error) {
 	n, err := args.Int(i)
@@ -166,13 +171,14 @@ func clusterMeet(node *cluster.Coordinator, args Args) error {
 	if err != nil {
 		return Error(fmt.Sprintf("ERR Invalid base port specified: %s", wholeExcerpt(args[3])))
 	}
+	var busPort int64
 	if len(args) == 5 {
-		if _, err := args.Int(4); err != nil {
+		if busPort, err = args.Int(4); err != nil {
 			return Error(fmt.Sprintf("ERR Invalid bus port specified: %s", wholeExcerpt(args[4])))
 		}
 	}
 	ip, err := netip.ParseAddr(string(args[2]))
-	if err != nil || port <= 0 || port > math.MaxUint16 {
+	if err != nil || port <= 0 || busPort < 0 || max(port, busPort) > math.MaxUint16 {
 		return Error(fmt.Sprintf("ERR Invalid node address specified: %s:%s", wholeExcerpt(args[2]), args[3]))
 	}
 	return node.Meet(netip.AddrPortFrom(ip, uint16(port)))
@@ -245,6 +251,16 @@ func clusterBumpEpoch(s *Session, _ Args, out *Reply) error {
 	return err
 }
 
-func clusterMigration(*Session, Args, *Reply) error {
-	return Error("ERR Cairn moves slots by CLUSTER SETSLOT and MIGRATE; use redis-cli --cluster reshard")
+// clusterMigration starts no task, and so has none to list or cancel.
+func clusterMigration(s *Session, args Args, out *Reply) error {
+	namesTasks := s.running.Name == "migration" && (len(args) == 4 && args.Is(3, "all") || len(args) == 5 && args.Is(3, "id"))
+	switch {
+	case namesTasks && args.Is(2, "status"):
+		out.Array(0)
+	case namesTasks && args.Is(2, "cancel"):
+		out.Int(0)
+	default:
+		return Error("ERR Cairn moves slots by CLUSTER SETSLOT and MIGRATE; use redis-cli --cluster reshard")
+	}
+	return nil
 }

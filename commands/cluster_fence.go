@@ -53,7 +53,7 @@ func (side *clusterSide) Drain(slots *slot.Set) error {
 // passFence reports whether the running command may write, by the clock that timed its start.
 func (s *Session) passFence() bool {
 	r := &s.routing
-	if !r.node.MayWriteAt(r.created + s.began) {
+	if !r.node.MayWriteAt(r.created+s.began) || !s.tx.Admit() {
 		return false
 	}
 	if !s.waiter.served { // Then this is another goroutine, and Resume notes it.

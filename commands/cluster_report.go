@@ -3,7 +3,6 @@ package commands
 import (
 	"cmp"
 	"fmt"
-	"math"
 	"net"
 	"slices"
 	"strconv"
@@ -214,6 +213,9 @@ func clusterCountKeysInSlot(s *Session, args Args, out *Reply) error {
 	}
 }
 
+// maxBufferedNames is the most keys that GETKEYSINSLOT collects in memory. More are streamed, as by KEYS.
+const maxBufferedNames = 10_000
+
 func clusterGetKeysInSlot(s *Session, args Args, out *Reply) error {
 	n, limit, err := args.intPair(2)
 	if err != nil {
@@ -221,10 +223,17 @@ func clusterGetKeysInSlot(s *Session, args Args, out *Reply) error {
 	} else if n < 0 || n >= slot.Count || limit < 0 {
 		return Error("ERR Invalid slot or number of keys")
 	}
+	if min(limit, s.server.store.CountInSlot(slot.Slot(n))) > maxBufferedNames {
+		return s.tx.Run(kv.Alone, args, func() error {
+			count, names := s.tx.ManyKeysInSlot(slot.Slot(n), int(limit))
+			writeNames(out, count, names)
+			return nil
+		})
+	}
 	var names Reply
 	found := 0
 	err = s.tx.Run(kv.Read, args, func() error {
-		s.tx.KeysInSlot(slot.Slot(n), int(min(limit, math.MaxInt32)), func(name []byte) {
+		s.tx.KeysInSlot(slot.Slot(n), int(limit), func(name []byte) {
 			names.Bulk(name)
 			found++
 		})

@@ -38,6 +38,7 @@ type routing struct {
 
 	// The rest belongs to the fence.
 	created     time.Duration // when the session was, by its clock
+	mode        kv.Mode       // that each of its transactions starts with
 	passed      bool          // the running transaction may write
 	held        bool          // it must wait
 	waived      bool          // waiting has been of no use
@@ -132,7 +133,7 @@ func (s *Session) declaresWrites(c *command, args Args) bool {
 func (s *Session) locate(m *cluster.Map, c *command, args Args, choice slotChoice, exists func([]byte) (bool, error)) error {
 	r, conf, n := &s.routing, &s.settings.Values().Cluster, choice.n
 	owner := m.Owner(n)
-	channels := s.anyPart(c, args, func(c *command, _ Args) bool { return c.Flags&PubSub != 0 && len(c.Keys) > 0 })
+	channels := !s.anyPart(c, args, func(c *command, _ Args) bool { return c.Flags&PubSub == 0 && len(c.Keys) > 0 }) // and no keys
 	switch {
 	case choice.several:
 		return errCrossSlot
@@ -181,6 +182,9 @@ type keyCensus struct {
 func (s *Session) countKeys(c *command, args Args, exists func([]byte) (bool, error)) (count keyCensus, err error) {
 	var first []byte
 	s.anyPart(c, args, func(c *command, args Args) bool {
+		if c.Flags&PubSub != 0 {
+			return false
+		}
 		s.eachKey(c, args, func(name []byte) {
 			if count.present+count.missing == 0 {
 				first = name
@@ -224,7 +228,7 @@ func (s *Session) redirect(code string, n slot.Slot, to *cluster.Node) error {
 // errYield for a write that must wait. Whatever it returns, leaveRoute must follow the transaction.
 func (s *Session) confirmRoute(mode kv.Mode) error {
 	r := &s.routing
-	writes := mode&(kv.Write|kv.Optional) == kv.Write
+	writes := mode.MustWrite()
 	if writes {
 		r.markWrite(mode) // Ahead of the look at the map, so that whoever has replaced that sees the mark.
 	}

@@ -136,7 +136,7 @@ func (s *Session) transact(body func() error) error {
 	for _, i := range s.keyPositions {
 		s.tx.Declare(args[i])
 	}
-	err := s.tx.Run(c.modeFor(args), args, body)
+	err := s.tx.Run(c.modeFor(args)|s.routing.mode, args, body)
 	if s.routing.node != nil && !s.nested() {
 		if s.routing.leaveRoute(); err == kv.ErrReadOnly {
 			err = s.rerouteRefused()
@@ -215,7 +215,7 @@ func (s *Session) atomically(mode kv.Mode, keys Args, body func() error) error {
 		for _, name := range keys {
 			s.tx.Declare(name)
 		}
-		err := s.tx.Batch(mode, func() error {
+		err := s.tx.Batch(mode|s.routing.mode, func() error {
 			if s.pauseFor(s.running, s.args) != nil {
 				return errYield
 			}

@@ -87,9 +87,9 @@ func (s *Session) planQueued(c *command, args Args) {
 	for _, i := range s.keyPositions {
 		m.keys = append(m.keys, args[i])
 	}
-	m.mode |= c.modeFor(args)
+	m.mode = m.mode.With(c.modeFor(args))
 	if c.Flags&mayWrite != 0 {
-		m.mode |= kv.Write
+		m.mode = m.mode.With(kv.Write)
 	}
 	if c.Flags&keyless == 0 && (c.Session != nil || len(s.keyPositions) == 0) {
 		m.mode |= kv.Alone

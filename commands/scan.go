@@ -1,6 +1,7 @@
 package commands
 
 import (
+	"iter"
 	"strconv"
 
 	"github.com/cairndb/cairn/compat/glob"
@@ -40,11 +41,15 @@ func matchesPattern(pattern, name []byte) bool {
 func keysCommand(tx *kv.Tx, args Args, out *Reply) error {
 	pattern := args[1]
 	n, names := tx.Keys(glob.Prefix(pattern), func(name []byte) bool { return matchesPattern(pattern, name) })
+	writeNames(out, n, names)
+	return nil
+}
+
+func writeNames(out *Reply, n int, names iter.Seq[[]byte]) {
 	out.Array(n)
 	for name := range names {
 		out.Bulk(name)
 	}
-	return nil
 }
 
 // scanPage is one call of the SCAN family: its arguments, and the elements

@@ -166,6 +166,7 @@ func (srv *Server) newSession(link Link) *Session {
 	s := srv.newUnroutedSession(link)
 	if srv.cluster != nil {
 		s.routing.node, s.routing.created = srv.cluster.node, srv.cluster.node.Clock(s.created)
+		s.routing.mode = kv.Unadmitted
 	}
 	return s
 }

@@ -83,7 +83,11 @@ func (r *ref) read() *entry {
 
 // expire deletes the key if its deadline has passed, and otherwise its lapsed fields.
 func (r *ref) expire() {
-	switch whole, hides := r.e.deadline != 0 && r.e.deadline < r.tx.Now(), r.tx.hidesLapsed(); {
+	whole, hides := r.e.deadline != 0 && r.e.deadline < r.tx.Now(), r.tx.hidesLapsed()
+	if hides {
+		r.tx.mode |= hiding
+	}
+	switch {
 	case whole && hides:
 		r.hide()
 	case hides:

@@ -120,7 +120,14 @@ func (tx *Tx) Scan(cursor uint64, prefix []byte, count int, visit func(name []by
 // number. It needs Alone, and releases that before it reads the disk: it ends the use of the store.
 func (tx *Tx) Keys(prefix []byte, match func(name []byte) bool) (int, iter.Seq[[]byte]) {
 	s := tx.store
-	names := s.namesWith(s.keyspaces()[tx.db].id, prefix, nil)
+	return tx.listAtOnce(s.namesWith(s.keyspaces()[tx.db].id, prefix, nil), math.MaxInt,
+		func(form codec.Form, deadline int64) bool { return tx.liveKind(form, deadline) != KindNone },
+		func(name []byte) bool { return bytes.HasPrefix(name, prefix) && match(name) })
+}
+
+// listAtOnce is Keys for up to limit of a range's keys. counts says whether a key's head is that of one to list.
+func (tx *Tx) listAtOnce(names nameRange, limit int, counts func(form codec.Form, deadline int64) bool, match func(name []byte) bool) (int, iter.Seq[[]byte]) {
+	s := tx.store
 	_, now := s.catchUp(0, math.MaxInt)
 	var live []bool
 	for c := now.cursor(names); ; {
@@ -128,21 +135,25 @@ func (tx *Tx) Keys(prefix []byte, match func(name []byte) bool) (int, iter.Seq[[
 		if !ok {
 			break
 		}
-		live = append(live, tx.peekKind(names.space, item.key(s.order), nil) != KindNone)
+		live = append(live, counts(tx.peek(names.space, item.key(s.order), nil)))
 	}
 	snapshot := disk{tx.newView().snapshot}
 	tx.finish()
 
 	walk := func(yield func([]byte) bool) {
-		rest := live
+		rest, left := live, limit
 		now.walkNames(snapshot, names, func(key, row []byte) bool {
 			name, exists := now.order.Name(key), false
 			if row == nil {
 				exists, rest = rest[0], rest[1:]
 			} else {
-				exists = tx.liveKind(rowHead(row)) != KindNone
+				exists = counts(rowHead(row))
 			}
-			return !exists || !bytes.HasPrefix(name, prefix) || !match(name) || yield(name)
+			if !exists || !match(name) {
+				return true
+			}
+			left--
+			return yield(name) && left > 0
 		})
 	}
 

@@ -3,6 +3,7 @@ package kv
 import (
 	"bytes"
 	"fmt"
+	"iter"
 	"math"
 	"slices"
 	"strings"
@@ -13,7 +14,7 @@ import (
 	hashslot "github.com/cairndb/cairn/compat/slot"
 )
 
-// ModeError refuses a store that holds keys, and is in the other mode than the one asked for.
+// ModeError refuses a store that is in the other mode than the one asked for.
 type ModeError struct {
 	Dir     string
 	Slotted bool // the store's mode
@@ -236,6 +237,12 @@ func (tx *Tx) KeysInSlot(n hashslot.Slot, limit int, visit func(name []byte)) {
 	if walk(front, nil); found < limit && front != nil {
 		walk(nil, front)
 	}
+}
+
+// ManyKeysInSlot is KeysInSlot in the manner of Keys, for more names than memory should hold. The limit is above 0.
+func (tx *Tx) ManyKeysInSlot(n hashslot.Slot, limit int) (int, iter.Seq[[]byte]) {
+	return tx.listAtOnce(rowRange(tx.store.keyspaces()[tx.db].id, codec.AppendSlot(nil, n), nil), limit,
+		func(form codec.Form, _ int64) bool { return form != 0 }, func([]byte) bool { return true })
 }
 
 // PageOfSlot returns up to limit of a slot's keys from a position on, which is nil at first, and the next position,

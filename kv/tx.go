@@ -33,6 +33,10 @@ const (
 	Alone Mode = 4 // excludes all other commands, and may use keys that it did not declare
 	// Optional, with Write, lets a command run on a replica, where it must heed Tx.Frozen.
 	Optional Mode = 8
+	// Unadmitted, with Write, expires nothing while the fence is shut, until Tx.Admit.
+	Unadmitted Mode = 16
+
+	hiding Mode = 32 // something that has lapsed is being kept out of sight
 )
 
 // Tx runs one session's commands, one at a time.

@@ -78,6 +78,12 @@ a MULTI < OK
 a DEL k < QUEUED
 a EXEC < CLUSTERDOWN …
 a MULTI < OK
+a PFCOUNT sketch < QUEUED
+a SET {sketch}2 1 < QUEUED
+a EXEC < CLUSTERDOWN …
+a DEL brief {brief}2 < CLUSTERDOWN …
+a EVAL "return redis.call('get', 'brief')" 1 brief < nil
+a MULTI < OK
 a GET k < QUEUED
 a EXEC < [1]
 a DEBUG SLEEP 0.3 < OK`)
