@@ -7,6 +7,7 @@ import (
 	"net/netip"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/cairndb/cairn/commands/bus"
@@ -22,6 +23,8 @@ type clusterSide struct {
 	node   *cluster.Coordinator
 	bus    *bus.Bus
 	doubts doubts
+	// source is the id of the node to follow. Another server may have taken its address.
+	source atomic.Pointer[string]
 
 	changed chan struct{} // holds a token while clients have yet to be told of a new map
 	stop    chan struct{}
@@ -112,8 +115,19 @@ func (side *clusterSide) Follow(primary *cluster.Node) {
 		srv.followNobody()
 		return
 	}
+	side.source.Store(&primary.ID)
 	// Only a promotion can fail.
 	_ = srv.assumeRole(settings.Address{Host: primary.IP, Port: int64(primary.ClientPort(srv.settings.Values().Replica.TLS))})
+}
+
+// confirmID answers a replica that names the node which it means to follow.
+func (srv *Server) confirmID(id string) error {
+	if srv.cluster == nil {
+		return Error("ERR This instance has cluster support disabled")
+	} else if own := srv.cluster.node.Map().Self.ID; own != id {
+		return Error("ERR This node is " + own)
+	}
+	return nil
 }
 
 // Promote implements cluster.Host.

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/cairndb/cairn/commands/feed"
+	"github.com/cairndb/cairn/commands/replica"
 	"github.com/cairndb/cairn/commands/settings"
 	"github.com/cairndb/cairn/compat/num"
 	"github.com/cairndb/cairn/kv"
@@ -122,6 +123,8 @@ func replconf(s *Session, args Args, out *Reply) (err error) {
 		case args.Is(i, "version"): // Valkey says so, and Cairn for the sake of a Valkey primary.
 			major, _, _ := strings.Cut(value, ".")
 			r.request.Valkey, _ = strconv.Atoi(major)
+		case args.Is(i, replica.NodeOption):
+			err = s.server.confirmID(value)
 		case args.Is(i, "rdb-only"):
 			r.request.RDBOnly, err = parseBit(args, i+1)
 		case args.Is(i, "rdb-no-compress"):

@@ -156,6 +156,9 @@ func (l *primaryLink) options() (opts replica.Options, err error) {
 		Capability: tablesCapability + strconv.Itoa(store.Format()),
 		Dir:        conf.Dir, Room: store.Room,
 	}
+	if side := l.server.cluster; side != nil {
+		opts.Node = *side.source.Load()
+	}
 	if conf.Replica.TLS {
 		opts.TLS, err = conf.ClientTLS()
 		opts.Port = cmp.Or(conf.TLS.Port, conf.Port)

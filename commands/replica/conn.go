@@ -27,6 +27,9 @@ const (
 	readBytes = 64 << 10
 	// valkeyVersion lets Valkey send its newest RDB format, which alone holds field deadlines.
 	valkeyVersion = "9.1.0"
+
+	// NodeOption is the option of REPLCONF that only the cluster's node with the given id accepts.
+	NodeOption = "cairn-node"
 )
 
 // Options say which primary to follow, and what to tell it.
@@ -37,6 +40,8 @@ type Options struct {
 	Port int64
 	// Capability is announced besides those that every Redis knows.
 	Capability string
+	// Node is the primary's id in its cluster, if it has one. No other server at its address is followed.
+	Node string
 	// Dir takes what is set aside, and Room says how many more bytes its disk can spare.
 	Dir  string
 	Room func() int64
@@ -86,6 +91,11 @@ func (c *Conn) introduce(opts Options, capabilities []string) error {
 	if _, err := c.server.Do("PING"); err != nil {
 		if refusal, _ := errors.AsType[remote.ReplyError](err); refusal.Code() != "NOPERM" {
 			return fmt.Errorf("PING failed: %w", explainEnd(err))
+		}
+	}
+	if opts.Node != "" {
+		if _, err := c.server.Do("REPLCONF", NodeOption, opts.Node); err != nil {
+			return fmt.Errorf("the server there did not confirm that it is the node %s: %w", opts.Node, explainEnd(err))
 		}
 	}
 	commands := [][]string{
