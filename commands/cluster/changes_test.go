@@ -152,6 +152,7 @@ func TestRefusals(t *testing.T) {
 
 func TestWinner(t *testing.T) {
 	fresh := func(reach int64) *ballot { return &ballot{Reach: reach, Fresh: true} }
+	emptied := &ballot{Reach: noReach, Emptied: true}
 	for _, c := range []struct {
 		name         string
 		ballots      [4]*ballot // of the nodes 0, 2 and 3
@@ -168,6 +169,12 @@ func TestWinner(t *testing.T) {
 		{"barred", [4]*ballot{2: fresh(5), 3: {Reach: 6, Fresh: true, Barred: true}}, []int{0}, []int{0}, 2},
 		{"the primary is back", [4]*ballot{2: fresh(5), 3: fresh(6)}, nil, nil, -1},
 		{"the primary wins a tie", [4]*ballot{0: {Reach: 6}, 2: fresh(5), 3: fresh(6)}, nil, nil, 0},
+		{"the primary is empty", [4]*ballot{0: emptied, 2: {Reach: 5}}, []int{3}, nil, 2},
+		{"and its replicas are down", [4]*ballot{0: emptied}, []int{2, 3}, []int{2, 3}, -1},
+		{"or barred", [4]*ballot{0: emptied, 2: {Reach: 5, Barred: true}, 3: fresh(noReach)}, nil, nil, -1},
+		{"or empty too", [4]*ballot{0: emptied, 2: fresh(noReach), 3: {Reach: noReach}}, nil, nil, 0},
+		{"the shard was rolled back", [4]*ballot{0: {Reach: noReach}, 2: {Reach: 5}}, []int{3}, nil, 0},
+		{"only the primary was", [4]*ballot{0: {Reach: noReach}, 2: fresh(5)}, []int{3}, nil, 2},
 		{"the primary lost its tail", [4]*ballot{0: {Reach: 5}, 2: fresh(5), 3: fresh(6)}, nil, nil, 3},
 	} {
 		w := threeAndOne(t)
@@ -393,14 +400,14 @@ func FuzzFile(f *testing.F) {
 	f.Add(encode(f, w.nodes[0], w.state))
 	f.Add([]byte(`{"shards":{"a":null}}`))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		node, st, err := decodeFile(data)
+		file, st, err := decodeFile(data)
 		if err != nil {
 			return
 		}
-		if m := newMap(st, node, nil, true); strings.Count(m.NodesText(true), "\n") != len(m.Nodes) || m.InfoText() == "" {
+		if m := newMap(st, file.Node, nil, true); strings.Count(m.NodesText(true), "\n") != len(m.Nodes) || m.InfoText() == "" {
 			t.Fatalf("a node has no line of its own:\n%s", m.NodesText(true))
 		}
-		if _, _, err := decodeFile(encode(t, node, st)); err != nil {
+		if _, _, err := decodeFile(encode(t, file.Node, st)); err != nil {
 			t.Fatal(err)
 		}
 	})

@@ -234,7 +234,10 @@ func (c *Coordinator) Failover(mode FailoverMode) error {
 		err := c.commit(ctx, func(d *draft) error { return d.askHandover(id, mode != FailoverDefault) })
 		if err == nil && mode == FailoverTakeover {
 			_ = c.wait(ctx, func() bool { // A silent primary's lease may last longer.
-				return c.writable || c.status.awaited != "" || !c.primary && c.own.Handover == nil
+				if !c.primary && c.own.Handover == nil {
+					err = Error("ERR The failover was given up, as it is when a replica has none of its running master's data: see master_link_error in INFO")
+				}
+				return c.writable || c.status.awaited != "" || err != nil
 			})
 		}
 		return err

@@ -73,6 +73,10 @@ type status struct {
 	stream string
 	// proven says that no replica has writes which this primary has lost.
 	proven bool
+	// emptied says that it has lost them all, and that no replica is running.
+	emptied bool
+	// copied says that the node has turned out to be a copy of a running one.
+	copied bool
 	// synced and offset are for the session.
 	synced bool
 	offset int64
@@ -91,12 +95,12 @@ func Open(conf Config, host Host) (*Coordinator, error) {
 	if c.here, err = describe(conf); err != nil {
 		return nil, err
 	}
-	if c.self, c.state, err = readFile(conf.Dir); err != nil {
+	if c.self, c.state, err = readFile(conf.Dir, conf.Name); err != nil {
 		return nil, err
 	}
 	d := newDraft(c.state, c.self)
 	if c.alone() {
-		if own := d.own(); len(own.Members) > 1 || len(d.group(own.Group)) > 1 {
+		if d.hasPeers(d.own()) {
 			return nil, fmt.Errorf("this node belongs to a cluster with others, so it needs cluster-etcd; to make it a cluster of its own, delete %s",
 				filepath.Join(conf.Dir, FileName))
 		}
@@ -131,6 +135,9 @@ func describe(conf Config) (s session, err error) {
 		return s, err
 	}
 	if s.Place, err = filepath.Abs(conf.Dir); err != nil {
+		return s, err
+	}
+	if s.Folder, err = identify(conf.Dir, s.Machine); err != nil {
 		return s, err
 	}
 	for _, bound := range conf.Listening {
@@ -221,7 +228,9 @@ func (c *Coordinator) InfoText() string {
 	link := "down"
 	if c.alone() {
 		link = "none"
-	} else if c.inTouch.Load() && c.trouble.Load() == nil {
+	} else if trouble := c.trouble.Load(); trouble != nil {
+		link += "\r\ncluster_etcd_error:" + oneLine(*trouble)
+	} else if c.inTouch.Load() {
 		link = "up"
 	}
 	writes := "no"
@@ -260,7 +269,7 @@ func (c *Coordinator) save() error {
 	if c.saved != nil && c.saved.head == s.head && c.savedNode == s.self {
 		return nil
 	}
-	err := writeFile(c.conf.Dir, s.self, s.state)
+	err := writeFile(c.conf.Dir, c.conf.Name, s.self, s.state)
 	if err == nil {
 		c.saved, c.savedNode = s.state, s.self
 	}

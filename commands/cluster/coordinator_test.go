@@ -92,22 +92,16 @@ func TestRestarts(t *testing.T) {
 	r.write(first, second)
 	r.wantFailovers(first, 0)
 
-	// A copy of its folder, and a new node on its port, are not taken for it.
+	// A copy of its folder is not taken for it.
 	twin := testConfig(t, 7005)
 	twin.Etcd.Endpoints = []string{r.etcd.Addr}
 	must(t, os.CopyFS(twin.Dir, os.DirFS(first.conf.Dir)))
 	c := r.other(twin)
 	r.until("the copy is refused", func() bool { cause := c.trouble.Load(); return cause != nil && strings.Contains(*cause, "copy") })
-	stranger := testConfig(t, 7000)
-	stranger.Etcd = twin.Etcd
-	fresh := r.other(stranger)
-	if r.until("the new node has joined etcd", fresh.MayWrite); fresh.MayFeed() || c.MayWrite() {
-		t.Error("another node can pass for the primary")
+	if c.MayWrite() || c.MayFeed() || !strings.Contains(c.InfoText(), "cluster_etcd_error:a node with this id") {
+		t.Errorf("a copy can pass for the primary:\n%s", c.InfoText())
 	}
 	c.Close()
-	must(t, fresh.Reset(true))
-	stranger.Endpoint = Endpoint{IP: "127.0.0.2", Port: 7006}
-	fresh.Reconfigure(stranger.Options)
 
 	first.stop()
 	first.locked(func() { first.at.Lineage[0].Offset, first.keys[0] = 1, 1 }) // A power cut takes the last write.
@@ -173,6 +167,31 @@ func TestManualFailover(t *testing.T) {
 	must(t, second.c().Failover(FailoverForce))
 	r.write(second)
 	r.wantFailovers(second, 3)
+}
+
+func TestAnEmptyNodeWipesNoOther(t *testing.T) {
+	r := newRig(t, 2)
+	r.form(1)
+	first, second := r.nodes[0], r.nodes[1]
+	empty := func(n *testNode) {
+		n.locked(func() { n.at.Lineage, n.keys = []Mark{{ID: newID()}}, map[slot.Slot]int64{} })
+	}
+	second.lagging.Store(true)
+	empty(second)
+	wantError(t, second.c().Failover(FailoverTakeover), "none of its running master's data")
+	second.lagging.Store(false)
+	r.write(first, second)
+
+	second.running.Swap(nil).Close()
+	first.stop()
+	empty(first)
+	r.restart(first)
+	r.until("the primary says why it waits", func() bool { return first.c().Refusal() == errLostData })
+	second.conf.NoFailover = true
+	r.start(second)
+	must(t, second.c().Failover(FailoverTakeover))
+	r.write(second, first)
+	r.wantKeys(first, 3)
 }
 
 func TestSlotsAndMembers(t *testing.T) {
@@ -317,7 +336,7 @@ func TestTLSAndPassword(t *testing.T) {
 	}
 	untrusting, wrong, right := start("sesame", certtest.NewAuthority(t)), start("barley", ca), start("sesame", ca)
 	r.until("the right password works", right.MayWrite)
-	for c, cause := range map[*Coordinator]string{wrong: "invalid user ID or password", untrusting: "unknown authority"} {
+	for c, cause := range map[*Coordinator]string{wrong: "invalid user ID or password (see cluster-etcd-user", untrusting: "unknown authority"} {
 		r.until("the cause is known", func() bool { known := c.trouble.Load(); return known != nil && strings.Contains(*known, cause) })
 		c.Close()
 	}

@@ -32,7 +32,7 @@
 // an election. Each member stops following and then posts how much of the primary's stream it holds.
 // Once all that are alive have, the one with the most takes over. A primary that returns before then
 // carries on. One that has restarted stands in an election too, because a power cut may have taken
-// writes that a replica has, and it wins a tie.
+// writes that a replica has, and it wins a tie. One that has come back empty waits for a replica.
 //
 // # When etcd loses data
 //

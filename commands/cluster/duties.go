@@ -2,8 +2,8 @@ package cluster
 
 import (
 	"context"
+	"errors"
 	"fmt"
-	"math"
 	"time"
 )
 
@@ -94,7 +94,7 @@ func (c *Coordinator) follow(s status) {
 	var primary *Node
 	var source string
 	var at Endpoint
-	if s.own.Election == nil && s.awaited == "" && s.own.Primary != "" {
+	if s.own.Election == nil && s.awaited == "" && s.own.Primary != "" && !s.copied {
 		source, at = s.own.Primary, s.own.member(s.own.Primary).Endpoint
 	}
 	d := &c.duties
@@ -144,6 +144,8 @@ func (c *Coordinator) amend(ctx context.Context, change func(*draft)) error {
 func (c *Coordinator) lead(ctx context.Context, s status, at Position) error {
 	switch own := s.own; {
 	case c.alone():
+	case own.Handover != nil && own.Handover.Force: // It is also the way out of an election that nobody wins.
+		return c.makeWay(ctx, s, own.Handover)
 	case !s.proven:
 		return c.prove(ctx, s, at)
 	case own.Election != nil:
@@ -166,13 +168,12 @@ func (c *Coordinator) lead(ctx context.Context, s status, at Position) error {
 // prove has a primary that has just started compare its data with its replicas'.
 func (c *Coordinator) prove(ctx context.Context, s status, at Position) error {
 	b := ballot{Reach: s.own.reach(at.Lineage)}
-	if b.Reach == noReach && s.hasLiveReplica(s.own) {
-		// Other data was imported or restored, on purpose. No data at all is an accident.
-		if keys, err := c.host.Keys(); err != nil {
+	if b.Reach == noReach && len(s.own.Stream) > 0 && s.own.serves() {
+		keys, err := c.host.Keys()
+		if err != nil {
 			return err
-		} else if keys > 0 {
-			b.Reach = math.MaxInt64
 		}
+		b.Emptied = keys == 0
 	}
 	won := false
 	err := c.commit(ctx, func(d *draft) error {
@@ -181,10 +182,15 @@ func (c *Coordinator) prove(ctx context.Context, s status, at Position) error {
 		}
 		return nil
 	})
-	if err == nil && won {
-		c.update(func() { c.proven = true })
+	if err != nil {
+		return err
 	}
-	return err
+	// A replica that is running is about to vote.
+	waits := !won && b.Emptied && !s.hasLiveReplica(s.own)
+	if c.update(func() { c.proven, c.emptied = won, waits }); waits {
+		return errors.New("this primary has come back without its data, so it waits for a replica to take over; start one, or CLUSTER FORGET them all")
+	}
+	return nil
 }
 
 func (c *Coordinator) makeWay(ctx context.Context, s status, h *handover) error {
@@ -226,9 +232,12 @@ func (c *Coordinator) standBy(ctx context.Context, s status, at Position) error 
 	b.Fresh = !d.linked.IsZero() && (s.ValidityFactor == 0 || d.cutOff.Seconds() <= float64(s.ValidityFactor)*s.NodeTimeout.Seconds())
 	if h := own.Handover; h != nil && h.To == s.self {
 		waited, gone := time.Since(d.handoverSince), !s.live(own.Primary)
-		switch {
-		case h.Stopped && b.Reach >= h.Offset, h.Force && (gone || h.Stopped && waited > forcedCatchUp):
+		switch late := h.Stopped && waited > forcedCatchUp; {
+		case h.Stopped && b.Reach >= h.Offset, h.Force && (gone || late && b.Reach != noReach):
 			return c.amend(ctx, func(d *draft) { d.takeOver(h.ID) })
+		case h.Force && late:
+			c.log.Warn("CLUSTER FAILOVER was given up, because this replica has none of its primary's data, and would wipe it")
+			fallthrough
 		case !h.Force && (gone || waited > handoverTimeout):
 			return c.amend(ctx, func(d *draft) { d.cancelHandover(h.ID) })
 		}
@@ -238,13 +247,19 @@ func (c *Coordinator) standBy(ctx context.Context, s status, at Position) error 
 		if !s.steady {
 			s.failed = nil
 		}
-		return c.amend(ctx, func(d *draft) {
+		err := c.amend(ctx, func(d *draft) {
 			if d.own().ID == own.ID && d.own().Primary == own.Primary {
 				d.vote(b, s.failed)
 			}
 		})
+		if primary, voted := own.Election.Ballots[own.Primary]; err == nil && voted && primary.Reach == noReach && b.Barred && b.Reach != noReach {
+			return fmt.Errorf("the primary %s has lost its data, and this replica has cluster-replica-no-failover; CLUSTER FAILOVER FORCE promotes it anyway", own.Primary)
+		}
+		return err
 	case !s.steady || !s.failed[own.Primary] || !own.serves() || b.Barred:
-	case !b.Fresh || b.Reach == noReach:
+	case b.Reach == noReach:
+		return fmt.Errorf("the primary %s is down, and this replica has none of its data; CLUSTER FAILOVER FORCE gives that data up for good", own.Primary)
+	case !b.Fresh:
 		return fmt.Errorf("the primary %s is down, and this replica may be far behind it; CLUSTER FAILOVER FORCE promotes it anyway", own.Primary)
 	default:
 		c.log.Warn("the primary has lost its lease; calling an election", "primary", own.Primary, "offset", b.Reach)

@@ -15,6 +15,7 @@ const (
 	// FailoverDefault takes over once the replica has all that the primary wrote, or not at all.
 	FailoverDefault FailoverMode = iota
 	// FailoverForce takes over with whatever the replica has, once the primary has stopped or lost its lease.
+	// A replica that has none of a running primary's data does not.
 	FailoverForce
 	// FailoverTakeover is FailoverForce, and also waits for the outcome.
 	FailoverTakeover
@@ -41,6 +42,8 @@ type ballot struct {
 	// Fresh says that it was following not long before the primary went.
 	Fresh  bool `json:"fresh,omitempty"`
 	Barred bool `json:"barred,omitempty"`
+	// Emptied says that the node is the primary, and has come back with neither its stream nor any key.
+	Emptied bool `json:"emptied,omitempty"`
 }
 
 const noReach = -1
@@ -114,24 +117,31 @@ func (d *draft) vote(b ballot, failed map[string]bool) {
 
 // winner returns who has won a shard's election, or "" while nobody has.
 func (st *state) winner(sh *shard, failed map[string]bool) (winner string) {
-	ballots, reach, fresh := sh.Election.Ballots, int64(noReach), false
-	primaryLives := st.live(sh.Primary)
+	ballots, reach := sh.Election.Ballots, int64(noReach)
+	primary, primaryLives := ballots[sh.Primary], st.live(sh.Primary)
 	if primaryLives {
-		winner, reach = sh.Primary, ballots[sh.Primary].Reach
+		winner, reach = sh.Primary, primary.Reach
 	}
+	// A primary with other data was restored or imported into. That yields only to a replica which was following just now.
+	restored := primaryLives && primary.Reach == noReach && !primary.Emptied
+	fresh, onlyCopy := false, false
 	for _, m := range sh.Members {
 		b, voted := ballots[m.ID]
 		switch live := st.live(m.ID); {
 		case live && !voted, !live && !failed[m.ID] && !primaryLives:
 			return "" // After an outage of etcd, a node without a session may be about to return.
-		case !live || m.ID == sh.Primary:
+		case !live:
+			onlyCopy = onlyCopy || primary.Emptied
+			continue
+		case m.ID == sh.Primary, b.Reach == noReach, restored && !b.Fresh:
 			continue
 		case !b.Barred && b.Reach > reach:
 			winner, reach = m.ID, b.Reach
 		}
-		fresh = fresh || b.Fresh && !b.Barred && b.Reach != noReach
+		fresh, onlyCopy = fresh || b.Fresh && !b.Barred, true
 	}
-	if !primaryLives && !fresh {
+	// A primary that lacks the stream must not wipe a replica which has it, or may.
+	if !primaryLives && !fresh || reach == noReach && onlyCopy {
 		return ""
 	}
 	return winner
@@ -144,7 +154,7 @@ func (d *draft) resume(b ballot) bool {
 		return false
 	}
 	if own.Election == nil {
-		if !d.hasLiveReplica(own) {
+		if !d.hasLiveReplica(own) && !b.Emptied {
 			return true
 		}
 		d.edit(own.ID).Election = &election{}

@@ -147,6 +147,21 @@ func (e *etcdStore) explain(err error) error {
 	return err
 }
 
+// withAdvice names the setting behind a cause that etcd or gRPC puts in its own terms.
+func withAdvice(cause string) string {
+	switch has := func(part string) bool { return strings.Contains(cause, part) }; {
+	case has(rpctypes.ErrUserEmpty.Error()), has(rpctypes.ErrAuthFailed.Error()):
+		return cause + " (see cluster-etcd-user and cluster-etcd-password)"
+	case has(rpctypes.ErrPermissionDenied.Error()):
+		return cause + " (the user needs readwrite on the prefix /cairn/NAME/, where NAME is cluster-name)"
+	case has("server preface"):
+		return cause + " (either cluster-etcd names something other than etcd, or etcd wants TLS or a certificate)"
+	case has("handshake failed"):
+		return cause + " (either etcd does not use TLS there, or cluster-etcd-ca-cert-file does not fit it)"
+	}
+	return cause
+}
+
 // withLogin makes a request, and logs in if that takes it.
 func withLogin[T any](ctx context.Context, e *etcdStore, request func(context.Context) (T, error)) (answer T, err error) {
 	token := e.token.Load()

@@ -4,7 +4,6 @@ import (
 	"context"
 	"maps"
 	"math"
-	"slices"
 	"sync/atomic"
 	"time"
 )
@@ -19,6 +18,7 @@ const (
 	maxAwait = handoverTimeout + time.Second
 
 	errNoLease     = Error("CLUSTERDOWN This node has no lease from etcd, so it takes no writes")
+	errLostData    = Error("CLUSTERDOWN This master has lost its data, and waits for a replica to take over: start one, or CLUSTER FORGET them all")
 	errChangesRole = Error("CLUSTERDOWN This shard is changing its master or its slots")
 )
 
@@ -100,7 +100,7 @@ func (s *status) judge(old *status, now time.Time, alone bool) {
 
 	switch {
 	case !s.primary:
-		if s.stream, s.proven = "", false; old.primary {
+		if s.stream, s.proven, s.emptied = "", false, false; old.primary {
 			s.deposed, s.demotedAt = old.own.Handover == nil || !old.own.Handover.Stopped, now
 		}
 	case !old.primary && old.loads > 0:
@@ -124,20 +124,6 @@ func (s *status) failures() map[string]bool {
 	return failed
 }
 
-// mistaken reports whether another node's replicas would look for their primary at this node's address,
-// as they do when that one has come back with an empty folder.
-func (c *Coordinator) mistaken() bool {
-	for _, sh := range c.shards {
-		if p := sh.member(sh.Primary); len(sh.Members) > 1 && p != nil && p.ID != c.self {
-			own := c.own.member(c.self)
-			if p.IP == own.IP && p.Port == own.Port && p.TLSPort == own.TLSPort || slices.ContainsFunc(c.here.Addrs, p.isAt) {
-				return true
-			}
-		}
-	}
-	return false
-}
-
 // update changes the status, brings the fence and the map in line, and returns the result.
 func (c *Coordinator) update(change func()) status {
 	c.mu.Lock()
@@ -154,6 +140,9 @@ func (c *Coordinator) update(change func()) status {
 	case s.awaited != "":
 		until, refusal = 0, errAwaiting("CLUSTERDOWN", s.awaited)
 	case !c.alone():
+		if s.emptied {
+			refusal = errLostData
+		}
 		until = int64(s.lease.end().Sub(c.origin))
 		c.lapse.Reset(s.lease.end().Sub(now))
 	}
@@ -168,9 +157,7 @@ func (c *Coordinator) update(change func()) status {
 	}
 	c.ackUntil.Store(until)
 	c.inTouch.Store(s.leased)
-	if s.state != old.state || s.ready != old.ready {
-		c.feeds.Store((s.ready || !s.primary) && !c.mistaken())
-	}
+	c.feeds.Store(s.ready || !s.primary)
 
 	redraw := s.state != old.state || s.self != old.self || s.RequireFullCoverage != old.RequireFullCoverage || !maps.Equal(s.failed, old.failed)
 	if redraw {
@@ -215,7 +202,7 @@ func (c *Coordinator) logChanges(old *status) {
 		}
 	}
 	if awaited := c.status.awaited; awaited != "" && old.awaited == "" {
-		c.log.Warn("writes wait until every node has confirmed the restored map; CLUSTER FORGET any that is gone for good", "next", awaited)
+		c.log.Warn("writes wait until every node has confirmed the restored map; if cluster-etcd is right, CLUSTER FORGET any that is gone for good", "next", awaited)
 	}
 }
 
@@ -238,7 +225,7 @@ func (c *Coordinator) Await() bool {
 		switch {
 		case !c.primary:
 			again = time.Since(c.demotedAt) < time.Second // It may have been routed just before.
-		case !c.leased || c.status.awaited != "":
+		case !c.leased || c.status.awaited != "" || c.emptied && c.own.Handover == nil:
 		case !c.writable, asked != nil && c.own.Release != nil && c.own.Release.ID == asked.ID:
 			return false
 		default:

@@ -1,12 +1,15 @@
 package cluster
 
 import (
+	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"syscall"
 
 	"github.com/google/renameio/v2"
 )
@@ -15,28 +18,28 @@ import (
 const FileName = "cairn-cluster"
 
 type savedFile struct {
+	Name   string            `json:"name"`
 	Node   string            `json:"node"`
 	Head   head              `json:"head"`
 	Shards map[string]*shard `json:"shards"`
 }
 
-func decodeFile(data []byte) (node string, st *state, err error) {
-	var file savedFile
+func decodeFile(data []byte) (file savedFile, st *state, err error) {
 	if err := json.Unmarshal(data, &file); err != nil {
-		return "", nil, err
+		return file, nil, err
 	}
 	st = &state{head: file.Head, shards: file.Shards}
 	if err := st.check(); err != nil {
-		return "", nil, err
+		return file, nil, err
 	}
 	if st.shardOf(file.Node) == nil {
-		return "", nil, errors.New("it does not list its own node")
+		return file, nil, errors.New("it does not list its own node")
 	}
-	return file.Node, st, nil
+	return file, st, nil
 }
 
 // readFile returns the node and map that dir holds, or a new node that is alone.
-func readFile(dir string) (node string, st *state, err error) {
+func readFile(dir, name string) (node string, st *state, err error) {
 	path := filepath.Join(dir, FileName)
 	data, err := os.ReadFile(path)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -46,14 +49,35 @@ func readFile(dir string) (node string, st *state, err error) {
 	} else if err != nil {
 		return "", nil, err
 	}
-	if node, st, err = decodeFile(data); err != nil {
+	file, st, err := decodeFile(data)
+	if err != nil {
 		return "", nil, fmt.Errorf("cannot use %s: %w; deleting it makes this a new node, which keeps its keys", path, err)
 	}
-	return node, st, nil
+	if cmp.Or(file.Name, name) == name {
+		return file.Node, st, nil
+	}
+	// Under another name it would find no map, and put its own back as if etcd had lost it.
+	own := st.shardOf(file.Node)
+	if st.hasPeers(own) {
+		return "", nil, fmt.Errorf("this node belongs to the cluster %q, but cluster-name is %q; correct that, or delete %s to make this a new node, which keeps its keys",
+			file.Name, name, path)
+	}
+	return file.Node, &state{shards: map[string]*shard{own.ID: own}}, nil
 }
 
-func writeFile(dir, node string, st *state) error {
-	data, err := json.Marshal(savedFile{Node: node, Head: st.head, Shards: st.shards})
+// identify names a folder by its inode and the running kernel. Its path and the host's name would not do, since
+// containers and cloned machines share them. Only Linux has a boot id.
+func identify(dir, machine string) (string, error) {
+	var stat syscall.Stat_t
+	if err := syscall.Stat(dir, &stat); err != nil {
+		return "", &fs.PathError{Op: "stat", Path: dir, Err: err}
+	}
+	boot, _ := os.ReadFile("/proc/sys/kernel/random/boot_id")
+	return fmt.Sprintf("%s:%d:%d", cmp.Or(string(bytes.TrimSpace(boot)), machine), stat.Dev, stat.Ino), nil
+}
+
+func writeFile(dir, name, node string, st *state) error {
+	data, err := json.Marshal(savedFile{Name: name, Node: node, Head: st.head, Shards: st.shards})
 	if err != nil {
 		return err
 	}

@@ -146,10 +146,49 @@ func TestAlone(t *testing.T) {
 
 func TestOpenRefuses(t *testing.T) {
 	conf, w := testConfig(t, 7000), threeAndOne(t)
-	must(t, writeFile(conf.Dir, w.nodes[0], w.state))
+	must(t, writeFile(conf.Dir, conf.Name, w.nodes[0], w.state))
 	_, err := Open(conf, newFakeHost())
 	wantError(t, err, "needs cluster-etcd")
+	conf.Name = "tset"
+	_, err = Open(conf, newFakeHost())
+	wantError(t, err, `belongs to the cluster "test", but cluster-name is "tset"`)
+	must(t, writeFile(conf.Dir, "test", w.nodes[4], w.state))
+	if _, st, err := readFile(conf.Dir, conf.Name); err != nil || len(st.shards) != 1 || st.Secret != "" {
+		t.Errorf("a lone node takes %+v to another name, error %v", st, err)
+	}
 	must(t, os.WriteFile(filepath.Join(conf.Dir, FileName), []byte("{"), 0o600))
 	_, err = Open(conf, newFakeHost())
 	wantError(t, err, FileName)
+}
+
+func TestACopyIsNotTheNode(t *testing.T) {
+	conf, w := testConfig(t, 7000), newWorld(t, 1)
+	register := func(lease int64) error {
+		s, err := describe(conf)
+		must(t, err)
+		s.lease, s.TTL = lease, time.Minute
+		return w.do(0, func(d *draft) error { return d.register(s, conf.Endpoint) })
+	}
+	w.kill(0)
+	must(t, register(1))
+	path := conf.Dir
+	conf.Dir = filepath.Join(t.TempDir(), "moved")
+	must(t, os.Rename(path, conf.Dir))
+	must(t, register(2))
+
+	must(t, os.Rename(conf.Dir, path))
+	must(t, os.Mkdir(conf.Dir, 0o700)) // The same host and path, as in two containers.
+	refusal := register(3)
+	wantError(t, refusal, "is a copy")
+
+	held := tenancy{lease: lease{ttl: time.Minute}}
+	if held.belongsToAnother(refusal) {
+		t.Error("a lease that may yet lapse counts as a running node")
+	}
+	if held.firstRefused = held.firstRefused.Add(-time.Hour); !held.belongsToAnother(refusal) {
+		t.Error("a copy goes on waiting for its original to stop")
+	}
+	if held.lastRefused = held.firstRefused; held.belongsToAnother(refusal) {
+		t.Error("an outage of etcd counts as a running node")
+	}
 }

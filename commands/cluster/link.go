@@ -14,6 +14,8 @@ const (
 	watchPatience = 500 * time.Millisecond
 	// failurePause follows a failure that another try is unlikely to cure at once.
 	failurePause = 250 * time.Millisecond
+	// A session that outlasts this many of its leases is being renewed. A new leader of etcd extends it by one.
+	provingLeases = 3
 )
 
 var errClosed = errors.New("the server is stopping")
@@ -26,7 +28,7 @@ func (c *Coordinator) report(err error) {
 		}
 		return
 	}
-	cause := err.Error()
+	cause := withAdvice(err.Error())
 	if old := c.trouble.Swap(&cause); c.ctx.Err() == nil && (old == nil || *old != cause) {
 		c.log.Warn("cannot work with etcd; trying again", "endpoints", c.conf.Etcd.Endpoints, "cause", cause)
 	}
@@ -82,7 +84,7 @@ func (c *Coordinator) load(e *etcdStore) (reading, error) {
 		d := newDraft(r.state, s.self)
 		if d.restore(s.state, s.failed) && !warned {
 			warned = true
-			c.log.Warn("etcd lacks the cluster's map, or has an old one; putting back what this node knows")
+			c.log.Warn("etcd lacks the cluster's map, or has an old one; putting back what this node knows", "endpoints", c.conf.Etcd.Endpoints)
 		}
 		if !d.changed() {
 			if r.shardOf(s.self) != nil {
@@ -217,7 +219,12 @@ func (c *Coordinator) keepLease() {
 		default:
 		}
 		err := c.beat(&held)
-		if c.report(err); err != nil {
+		if c.report(err); held.belongsToAnother(err) {
+			// Waiting on would put old data in the original's place when that next restarts.
+			c.log.Error("this node is a copy of a running one, and stays out of the cluster until it is restarted", "cause", err)
+			c.update(func() { c.copied = true })
+			return
+		} else if err != nil {
 			sleep(c.ctx, failurePause)
 			continue
 		}
@@ -234,6 +241,23 @@ type tenancy struct {
 	lease
 	node    string
 	timeout time.Duration
+	// rival is the lease of a session that has been in the way from firstRefused to lastRefused, with no outage between.
+	rival                     int64
+	firstRefused, lastRefused time.Time
+}
+
+// belongsToAnother takes in a beat's outcome, and reports whether a running process has the node's id.
+func (t *tenancy) belongsToAnother(err error) bool {
+	taken, ok := errors.AsType[takenError](err)
+	if !ok {
+		return false
+	}
+	now := time.Now()
+	if taken.lease != t.rival || now.Sub(t.lastRefused) >= t.hitch() {
+		t.rival, t.firstRefused = taken.lease, now
+	}
+	t.lastRefused = now
+	return now.Sub(t.firstRefused) > provingLeases*taken.TTL
 }
 
 // beat renews the lease or takes another, and brings the node's session up to date.
@@ -262,7 +286,7 @@ func (c *Coordinator) beat(held *tenancy) error {
 		if granted.ttl > s.NodeTimeout && held.timeout != s.NodeTimeout {
 			c.log.Warn("etcd grants no lease as short as cluster-node-timeout, so a failover takes longer", "lease", granted.ttl)
 		}
-		*held = tenancy{granted, s.self, s.NodeTimeout}
+		*held = tenancy{lease: granted, node: s.self, timeout: s.NodeTimeout}
 		// The session is about to go over to a lease that may be shorter.
 		c.update(func() {
 			c.replacing = granted.id
@@ -275,7 +299,7 @@ func (c *Coordinator) beat(held *tenancy) error {
 		return err
 	}
 	here := c.here
-	here.lease, here.Synced, here.Offset = held.id, s.synced, s.offset
+	here.lease, here.TTL, here.Synced, here.Offset = held.id, held.ttl, s.synced, s.offset
 	err := c.commit(ctx, func(d *draft) error {
 		if d.self != held.node {
 			return errors.New("the node has a new id")

@@ -38,12 +38,19 @@ func (d *draft) peer(node string) *shard {
 	return nil
 }
 
+// takenError says that another process has the node's session, and may be running.
+type takenError struct{ session }
+
+func (e takenError) Error() string {
+	return fmt.Sprintf("a node with this id has a lease, on %q in %q; if this folder is a copy of a running node's, stop this node and delete the file %s",
+		e.Machine, e.Place, FileName)
+}
+
 // register records self's session and endpoint, where they are not yet as given.
 func (d *draft) register(s session, endpoint Endpoint) error {
 	old, live := d.sessions[d.self]
-	if live && !old.Stopped && old.lease != s.lease && (old.Machine != s.Machine || old.Place != s.Place) {
-		return fmt.Errorf("a node with this id is running on %q in %q; if this folder is a copy of that one, stop this node and delete the file %s",
-			old.Machine, old.Place, FileName)
+	if live && !old.Stopped && old.lease != s.lease && old.Folder != s.Folder {
+		return takenError{old}
 	}
 	if !live || old.lease != s.lease || old.Synced != s.Synced || !slices.Equal(old.Addrs, s.Addrs) {
 		sessions := make(map[string]session, len(d.sessions)+1)
@@ -307,7 +314,7 @@ func (d *draft) bumpEpoch(id string) bool {
 
 func (d *draft) setEpoch(epoch uint64) error {
 	switch own := d.own(); {
-	case len(own.Members) > 1 || len(d.group(own.Group)) > 1:
+	case d.hasPeers(own):
 		return Error("ERR The user can assign a config epoch only when the node does not know any other node.")
 	case own.Epoch != 0:
 		return Error("ERR Node config epoch is already non-zero")

@@ -10,7 +10,8 @@ import (
 const maxRestoredShards = 16
 
 func errAwaiting(prefix, node string) error {
-	return errorf("%s etcd lost the cluster's map, and node %s has yet to confirm it: start that node, or CLUSTER FORGET it", prefix, node)
+	return errorf("%s etcd lost the cluster's map, and node %s has yet to confirm it: "+
+		"check that both have the same cluster-etcd, and start that node or CLUSTER FORGET it", prefix, node)
 }
 
 // lacks reports whether a shard, as a node remembers it, is later than what st has.

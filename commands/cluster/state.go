@@ -71,10 +71,13 @@ type member struct {
 // session is a running node.
 type session struct {
 	lease, revision int64
-	// Machine and Place tell a node that has restarted from a copy of it.
-	Machine string           `json:"machine"`
-	Place   string           `json:"place"`
-	Addrs   []netip.AddrPort `json:"addrs"`
+	// Machine and Place are the host's name and the folder's path.
+	Machine string `json:"machine"`
+	Place   string `json:"place"`
+	// Folder is the same for two processes only if one's lock on the folder proves that the other has ended.
+	Folder string           `json:"folder"`
+	TTL    time.Duration    `json:"ttl"`
+	Addrs  []netip.AddrPort `json:"addrs"`
 	// Stopped says that the process has ended, and has left its lease for its next start.
 	Stopped bool  `json:"stopped,omitempty"`
 	Synced  bool  `json:"synced,omitempty"`
@@ -128,6 +131,8 @@ func (st *state) group(id string) (shards []*shard) {
 	slices.SortFunc(shards, func(a, b *shard) int { return cmp.Compare(a.ID, b.ID) })
 	return shards
 }
+
+func (st *state) hasPeers(sh *shard) bool { return len(sh.Members) > 1 || len(st.group(sh.Group)) > 1 }
 
 func (st *state) epoch(group string) (highest uint64) {
 	for _, sh := range st.shards {
