@@ -81,6 +81,7 @@ func (s *Store) SetMemory(bytes int64) {
 	defer b.mu.Unlock()
 	b.total.Store(bytes)
 	s.applyBudget()
+	nudge(s.cataloguer.wake)
 }
 
 // setCatalogBytes moves the memory that the catalog takes from the block cache to the heap.
@@ -103,7 +104,7 @@ func (s *Store) applyBudget() {
 	if b.shares = s.shares(bytes); b.borrowers > 0 {
 		b.shares.hot, b.shares.cache = b.shares.hot/2, b.shares.cache*3/4
 	}
-	b.shares.cache -= b.catalogBytes
+	b.shares.cache = max(b.shares.cache-b.catalogBytes, 0)
 	if cacheOffHeap {
 		b.shares.heap, b.shares.live = b.shares.heap+b.catalogBytes, b.shares.live+b.catalogBytes
 	}

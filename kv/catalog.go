@@ -86,24 +86,22 @@ func (s *Store) lookUp(section, key []byte, visit func(value []byte)) bool {
 	return disk{s.db}.get(section, key, visit)
 }
 
-// keepCatalog follows the compactions, since the space of a table comes back only once it is closed.
+// keepCatalog follows the budget, and the compactions, since the space of a table comes back only once it is closed.
 func (s *Store) keepCatalog() {
 	if s.stage != nil {
 		return // It may be given tables outside any checkpoint.
 	}
-	for failures := 0; ; {
-		var again <-chan time.Time
-		if s.renewCatalog(s.committed.Load()) == nil {
-			failures = 0
-		} else if failures++; failures <= 3 { // A compaction may have removed a table meanwhile.
-			again = time.After(10 * time.Millisecond)
-		} else {
+	for last := s.budget.total.Load(); ; {
+		// With more memory it starts over, for what did not fit. Checkpoints do not wait for a first catalog.
+		total := s.budget.total.Load()
+		if total > last {
 			s.dropCatalog()
 		}
+		last = total
+		s.renewCatalog(s.committed.Load())
 		select {
 		case <-s.stop:
 			return
-		case <-again:
 		case <-s.cataloguer.wake:
 		}
 	}
@@ -112,7 +110,7 @@ func (s *Store) keepCatalog() {
 // catalogCheckpoint comes between a checkpoint's ingest and its commit, so that reads never lack a catalog.
 func (s *Store) catalogCheckpoint(epoch uint32) {
 	if s.cataloguer.current.Load() != nil {
-		_ = s.renewCatalog(epoch) // keepCatalog tries again.
+		s.renewCatalog(epoch)
 	}
 }
 
@@ -120,33 +118,28 @@ func (s *Store) dropCatalog() {
 	k := &s.cataloguer
 	k.mu.Lock()
 	defer k.mu.Unlock()
+	k.tooManyBytes = 0
 	s.publishCatalog(nil, nil)
 }
 
 var errFiltersTooBig = errors.New("the filters do not fit")
 
-// renewCatalog lists the tables, which must have the rows of that epoch.
-func (s *Store) renewCatalog(epoch uint32) error {
+// renewCatalog lists the tables, which must have the rows of that epoch. If it cannot, there is no catalog.
+func (s *Store) renewCatalog(epoch uint32) {
 	k := &s.cataloguer
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	if k.tooManyBytes > 0 && s.db.Metrics().DiskSpaceUsage() >= k.tooManyBytes/2 {
-		return nil
+		return
 	}
 	k.tooManyBytes = 0
-	levels, err := s.db.SSTables()
+	listed, live, err := s.loadTables()
 	if err != nil {
-		return err
-	}
-	slices.Reverse(levels) // Level 0 is listed from its oldest table on, too.
-	listed := slices.Concat(levels...)
-	live, err := s.loadTables(listed)
-	if errors.Is(err, errFiltersTooBig) {
-		k.tooManyBytes = s.db.Metrics().DiskSpaceUsage()
+		if errors.Is(err, errFiltersTooBig) {
+			k.tooManyBytes = s.db.Metrics().DiskSpaceUsage()
+		}
 		s.publishCatalog(nil, nil)
-		return nil
-	} else if err != nil {
-		return err
+		return
 	}
 	c := &catalog{epoch: epoch}
 	if old := k.current.Load(); old != nil {
@@ -162,28 +155,35 @@ func (s *Store) renewCatalog(epoch uint32) error {
 	}
 	slices.Reverse(c.runs)
 	s.publishCatalog(c, live)
-	return nil
 }
 
-// loadTables reads what is not known yet. The filters may take half of the block cache's share. Tables
-// keep their indexes while both fit in two thirds of it.
-func (s *Store) loadTables(listed []pebble.SSTableInfo) (map[uint64]*table, error) {
+// loadTables lists the tables from the oldest on, and reads what is not known yet. The filters may take half
+// of the block cache's share. Tables keep their indexes while both fit in two thirds of it.
+func (s *Store) loadTables() ([]pebble.SSTableInfo, map[uint64]*table, error) {
+	levels, err := s.db.SSTables()
+	if err != nil {
+		return nil, nil, err
+	}
+	slices.Reverse(levels) // Level 0 is listed from its oldest table on, too.
+	listed := slices.Concat(levels...)
 	k, share, pacer := &s.cataloguer, s.shares(s.budget.total.Load()).cache, pacer{store: s}
 	live, indexed := map[uint64]*table{}, []*table{}
 	var filterBytes, indexBytes int64
 	for _, info := range slices.Backward(listed) {
 		number := uint64(info.FileNum)
-		if k.tables[number] == nil {
-			pacer.pace()
-			t, err := s.loadTable(info)
-			if err != nil {
-				return nil, err
+		t := k.tables[number]
+		if t == nil || !t.retryAt.IsZero() && time.Now().After(t.retryAt) {
+			select {
+			case <-s.stop:
+				return nil, nil, errStopped
+			default:
 			}
+			pacer.pace()
+			t = s.loadTable(info)
 			k.tables[number] = t
 		}
-		t := k.tables[number]
 		if live[number], filterBytes = t, filterBytes+t.filterBytes(); filterBytes > share/2 {
-			return nil, errFiltersTooBig
+			return nil, nil, errFiltersTooBig
 		}
 		if t.indexBytes > 0 {
 			indexed, indexBytes = append(indexed, t), indexBytes+t.indexBytes
@@ -194,7 +194,7 @@ func (s *Store) loadTables(listed []pebble.SSTableInfo) (map[uint64]*table, erro
 			t.close()
 		}
 	}
-	return live, nil
+	return listed, live, nil
 }
 
 // publishCatalog closes the tables that are not among the live ones. It needs the cataloguer's lock.

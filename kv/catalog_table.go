@@ -2,12 +2,16 @@ package kv
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"math"
 	"slices"
 	"sync"
+	"sync/atomic"
+	"time"
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/sstable"
@@ -27,7 +31,8 @@ type table struct {
 	filter            []byte       // nil if it has none of ours
 	deleted           []codec.Span // in order
 	deletedBytes      int64
-	indexBytes        int64 // guarded by the cataloguer's lock
+	indexBytes        int64     // guarded by the cataloguer's lock
+	retryAt           time.Time // if set, when to try again to read it
 
 	mu    sync.RWMutex
 	index *tableIndex // nil once closed
@@ -40,6 +45,9 @@ type tableIndex struct {
 	schema     *colblk.KeySchema
 	separators colblk.PrefixBytes // each is no less than the last key of its block
 	offsets    []uint32           // of each block, and of the end of the last
+	// damaged leaves the table to Pebble. Its check of a bad block is slow, and once for each read is enough.
+	damaged atomic.Bool
+	report  func(error)
 }
 
 func (t *table) filterBytes() int64 { return int64(len(t.filter)) + t.deletedBytes }
@@ -79,7 +87,7 @@ func (p *probe) recycle() {
 }
 
 // get returns the table's latest word on a row: its stored value, or nil if it was deleted.
-// Pebble is left to meet any failure again, and to report it.
+// Pebble is left to meet any failure again, and to fail the command.
 func (t *table) get(p *probe, wait bool) (_ verdict, raw []byte) {
 	i, atStart := slices.BinarySearchFunc(t.deleted, p.key, func(s codec.Span, key []byte) int { return bytes.Compare(s.Start, key) })
 	if atStart || i > 0 && bytes.Compare(p.key, t.deleted[i-1].End) < 0 {
@@ -97,6 +105,9 @@ func (t *table) get(p *probe, wait bool) (_ verdict, raw []byte) {
 // find looks in the block that has been read. Pebble's iterator would allocate, so it asks the columns.
 func (p *probe) find() (_ verdict, raw []byte) {
 	const trailers, values, external = 0, 2, 3 // the columns after the key's
+	// The seeker's pointers are hidden in bytes. The collector sees them only as they are overwritten, when
+	// the last block may have been freed.
+	clear(p.seeker[:])
 	p.schema.InitKeySeekerMetadata(&p.seeker, &p.decoder)
 	row, found := p.schema.KeySeeker(&p.seeker).SeekGE(p.key, -1, 0) // That is the key's newest version.
 	if !found {
@@ -122,7 +133,7 @@ func (t *table) readBlock(p *probe, wait bool) verdict {
 	}
 	defer t.mu.RUnlock()
 	x := t.index
-	if x == nil {
+	if x == nil || x.damaged.Load() {
 		return rowUnknown
 	}
 	i, _ := x.separators.Search(p.key)
@@ -140,6 +151,8 @@ func (t *table) readBlock(p *probe, wait bool) verdict {
 	}
 	data, err := p.unpack(x.checksum)
 	if err != nil {
+		x.damaged.Store(true)
+		x.report(err)
 		return rowUnknown
 	}
 	p.schema = x.schema
@@ -165,45 +178,69 @@ func (p *probe) unpack(checksum block.ChecksumType) ([]byte, error) {
 	return p.plain, block.DecompressInto(compression, data, p.plain)
 }
 
-func (s *Store) loadTable(info pebble.SSTableInfo) (t *table, err error) {
-	select {
-	case <-s.stop:
-		return nil, errStopped
-	default:
+// loadTable returns just the bounds of a table that it cannot read, so that only its rows are left to Pebble.
+func (s *Store) loadTable(info pebble.SSTableInfo) *table {
+	bare := &table{smallest: info.Smallest.UserKey, largest: info.Largest.UserKey, hasRows: true}
+	if info.Virtual {
+		return bare // Its file has rows that it does not.
 	}
 	path := s.opts.FS.PathJoin(s.path(tablesDir), fmt.Sprintf("%06d.sst", uint64(info.BackingSSTNum)))
+	t := &table{smallest: bare.smallest, largest: bare.largest}
+	err := s.readTable(t, path)
+	if err == nil {
+		return t
+	}
+	if s.reportTable(path, err); !pebble.IsCorruptionError(err) {
+		bare.retryAt = time.Now().Add(time.Minute)
+	}
+	return bare
+}
+
+// reportTable logs a failed read. Pebble may not meet it for long, if it has the block in its cache.
+func (s *Store) reportTable(path string, err error) {
+	switch _, gone := s.opts.FS.Stat(path); {
+	case errors.Is(gone, fs.ErrNotExist): // A compaction has just removed it.
+	case pebble.IsCorruptionError(err):
+		s.tables.EventListener.DataCorruption(pebble.DataCorruptionInfo{Path: path, Details: err})
+	default:
+		s.opts.Logger.Warn("a table could not be read", "path", path, "error", err.Error())
+	}
+}
+
+func (s *Store) readTable(t *table, path string) error {
 	file, err := s.tables.FS.Open(path, vfs.SequentialReadsOption)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	readable, err := sstable.NewSimpleReadable(file)
 	if err != nil {
-		return nil, errors.Join(err, file.Close())
+		return errors.Join(err, file.Close())
 	}
 	reader, err := sstable.NewReader(context.Background(), readable, s.tables.MakeReaderOptions())
 	if err != nil {
-		return nil, errors.Join(err, readable.Close())
+		return errors.Join(err, readable.Close())
 	}
 	defer func() { _ = reader.Close() }() // It was only read.
 	layout, err := reader.Layout()
 	if err != nil {
-		return nil, err
+		return err
 	}
-	t = &table{smallest: info.Smallest.UserKey, largest: info.Largest.UserKey, hasRows: len(layout.Data) > 0}
-	if err := errors.Join(t.loadFilter(reader, layout), t.loadDeletions(reader)); err != nil {
-		return nil, err
+	t.hasRows = len(layout.Data) > 0
+	if err := cmp.Or(t.loadFilter(reader, layout), t.loadDeletions(reader)); err != nil {
+		return err
 	}
 	if !t.hasRows || !layout.Format.BlockColumnar() {
-		return t, nil
+		return nil
 	}
 	x := &tableIndex{checksum: reader.BlockReader().ChecksumType(), schema: s.tables.KeySchemas[s.tables.KeySchema]}
+	x.report = func(err error) { s.reportTable(path, err) }
 	size, err := x.load(reader, layout)
 	if err == nil && size > 0 {
 		if x.file, err = s.opts.FS.Open(path, vfs.RandomReadsOption); err == nil {
 			t.index, t.indexBytes = x, size
 		}
 	}
-	return t, err
+	return err
 }
 
 // visitBlock shows one of a table's blocks, checked and decompressed.

@@ -47,7 +47,7 @@ func TestTheCatalogAgreesWithPebble(t *testing.T) {
 		case 4, 5:
 			h.must(h.store.compact(t.Context(), []byte{0}, []byte{0xFF}))
 		}
-		h.must(h.store.renewCatalog(h.store.committed.Load()))
+		h.store.renewCatalog(h.store.committed.Load())
 		rowsOnDisk(h, seen)
 		for row := range seen {
 			section, key := []byte(row[:5]), []byte(row[5:])
@@ -74,7 +74,7 @@ func TestTheFiltersSpareMostMisses(t *testing.T) {
 		}
 	}
 	h.restart()
-	h.must(h.store.renewCatalog(h.store.committed.Load()))
+	h.store.renewCatalog(h.store.committed.Load())
 	// The files have no page cache to ask, so whatever needs a block is unknown.
 	falseMatches, section := 0, codec.KeySection(nil, h.store.keyspaces()[0].id)
 	for i := range (rounds + 1) * each {
@@ -93,7 +93,7 @@ func TestTheFiltersSpareMostMisses(t *testing.T) {
 func TestTablesWithoutRoomForAnIndexAreLeftToPebble(t *testing.T) {
 	h := newFilledHarness(t)
 	h.chill()
-	h.must(h.store.renewCatalog(h.store.committed.Load()))
+	h.store.renewCatalog(h.store.committed.Load())
 	for _, run := range h.store.cataloguer.current.Load().runs {
 		for _, table := range run {
 			h.store.cataloguer.mu.Lock()
