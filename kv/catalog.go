@@ -167,7 +167,7 @@ func (s *Store) loadTables() ([]pebble.SSTableInfo, map[uint64]*table, error) {
 	slices.Reverse(levels) // Level 0 is listed from its oldest table on, too.
 	listed := slices.Concat(levels...)
 	k, share, pacer := &s.cataloguer, s.shares(s.budget.total.Load()).cache, pacer{store: s}
-	live, indexed := map[uint64]*table{}, []*table{}
+	live, indexed, mostOpen := map[uint64]*table{}, []*table{}, maxOpenTables()
 	var filterBytes, indexBytes int64
 	for _, info := range slices.Backward(listed) {
 		number := uint64(info.FileNum)
@@ -188,7 +188,7 @@ func (s *Store) loadTables() ([]pebble.SSTableInfo, map[uint64]*table, error) {
 		if t.indexBytes > 0 {
 			indexed, indexBytes = append(indexed, t), indexBytes+t.indexBytes
 		}
-		for filterBytes+indexBytes > share/3*2 || len(indexed) > maxOpenTables {
+		for filterBytes+indexBytes > share/3*2 || len(indexed) > mostOpen {
 			t, indexed = indexed[len(indexed)-1], indexed[:len(indexed)-1]
 			indexBytes -= t.indexBytes
 			t.close()

@@ -10,6 +10,7 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/cockroachdb/pebble/v2/vfs"
 	"golang.org/x/sys/unix"
 )
 
@@ -132,3 +133,54 @@ func TestColdReadsOfRealFilesAreRight(t *testing.T) {
 	}
 	eventually(t, "the removed tables are closed", func() bool { return !strings.Contains(fmt.Sprint(heldOpen(dir)), ".sst (deleted)") })
 }
+
+func TestMoreTablesThanOpenFiles(t *testing.T) {
+	const files, tables = 512, 400
+	h := &harness{t: t}
+	var limit unix.Rlimit
+	h.must(unix.Getrlimit(unix.RLIMIT_NOFILE, &limit))
+	h.must(unix.Setrlimit(unix.RLIMIT_NOFILE, &unix.Rlimit{Cur: files, Max: limit.Max}))
+	defer func() { h.must(unix.Setrlimit(unix.RLIMIT_NOFILE, &limit)) }()
+	dir, err := filepath.EvalSymlinks(t.TempDir())
+	h.must(err)
+	h.store, err = Open(Options{Dir: dir, FS: unsyncedFS{vfs.Default}})
+	h.must(err)
+	defer func() { h.must(h.store.Close()) }()
+	h.must(h.store.Recover(func([]byte) error { return nil }))
+	h.tx = h.store.NewTx(nil)
+
+	h.store.stopWorkers()
+	h.store.tables.TargetFileSizes[0] = 1 // A checkpoint then ends a table after each row.
+	h.store.startWorkers()
+	for i := range tables {
+		putString(t, h.tx, fmt.Sprint("key", i), "v")
+	}
+	h.chill()
+	h.store.renewCatalog(h.store.committed.Load())
+	for i := range tables {
+		if got, err := readString(h.tx, fmt.Sprint("key", i)); got != "v" {
+			t.Fatalf("key %d is %q, %v", i, got, err)
+		}
+	}
+	if stored := h.store.db.Metrics().Total().TablesCount; stored < tables {
+		t.Errorf("there are only %d tables", stored)
+	}
+	// Pebble closes its files in the background.
+	eventually(t, "the store keeps to its share", func() bool { return int64(len(heldOpen(dir))) <= files-SpareFiles() })
+}
+
+// unsyncedFS spares a test the wait for the device.
+type unsyncedFS struct{ vfs.FS }
+
+func (fs unsyncedFS) Create(name string, category vfs.DiskWriteCategory) (vfs.File, error) {
+	file, err := fs.FS.Create(name, category)
+	if err != nil {
+		return nil, err
+	}
+	return unsyncedFile{file}, nil
+}
+
+type unsyncedFile struct{ vfs.File }
+
+func (unsyncedFile) Sync() error     { return nil }
+func (unsyncedFile) SyncData() error { return nil }

@@ -11,9 +11,6 @@ import (
 // Checkpoints wait while level 0 is this deep, since Pebble does not throttle ingests.
 const maxSublevels = 24
 
-// maxOpenTables is for Pebble, and again for the catalog.
-const maxOpenTables = 4096
-
 // openTables opens Pebble. All writes reach it as ingested tables, so it has no WAL, and its
 // memtable stays empty.
 func (s *Store) openTables() (err error) {
@@ -29,7 +26,7 @@ func (s *Store) openTables() (err error) {
 		DisableWAL:                 true,
 		FormatMajorVersion:         pebble.FormatValueSeparation,
 		MemTableSize:               256 << 10,
-		MaxOpenFiles:               maxOpenTables,
+		MaxOpenFiles:               maxOpenTables(),
 		MaxManifestFileSize:        min(max(s.space.capacity/256, 64<<10), 16<<20),
 		L0CompactionThreshold:      8, // Pebble halves it: four checkpoints are compacted together.
 		L0StopWritesThreshold:      1000,

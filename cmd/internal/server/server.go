@@ -8,15 +8,12 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"math"
 	"net"
 	"os"
 	"path/filepath"
 	"strings"
 	"sync"
 	"time"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/cairndb/cairn/cmd/internal/metrics"
 	"github.com/cairndb/cairn/commands"
@@ -29,9 +26,6 @@ import (
 const (
 	// scriptPoll is how often a stopping server looks whether a script is holding it up.
 	scriptPoll = 50 * time.Millisecond
-
-	// reservedFiles is how many open files are kept from clients, for the store.
-	reservedFiles = 4096
 )
 
 // Config is what Run needs.
@@ -119,7 +113,7 @@ func Run(ctx context.Context, config Config) error {
 	}
 	sweeper := expire.Start(store)
 	engine.Sweeper = sweeper
-	if engine.ClientCapacity = clientCapacity(); engine.ClientCapacity < conf.MaxClients {
+	if engine.ClientCapacity = kv.SpareFiles(); engine.ClientCapacity < conf.MaxClients {
 		log.Warn("the limit on open files allows fewer clients than maxclients; raise it with ulimit -n", "clients", engine.ClientCapacity)
 	}
 
@@ -198,16 +192,6 @@ type StoreError struct {
 func (e *StoreError) Error() string { return fmt.Sprintf("cannot %s %s: %v", e.Op, e.Dir, e.Err) }
 
 func (e *StoreError) Unwrap() error { return e.Err }
-
-// clientCapacity returns how many clients fit in the limit on open files.
-func clientCapacity() int64 {
-	var limit unix.Rlimit
-	if unix.Getrlimit(unix.RLIMIT_NOFILE, &limit) != nil {
-		return math.MaxInt64
-	}
-	files := int64(min(limit.Cur, math.MaxInt32))
-	return max(files-reservedFiles, files/2)
-}
 
 // stopConns lets each connection finish the commands in hand, and waits for them all.
 // It gives up, and returns false, if a script runs too long.
