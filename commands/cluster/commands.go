@@ -237,7 +237,7 @@ func (c *Coordinator) Failover(mode FailoverMode) error {
 				if !c.primary && c.own.Handover == nil {
 					err = Error("ERR The failover was given up, as it is when a replica has none of its running master's data: see master_link_error in INFO")
 				}
-				return c.writable || c.status.awaited != "" || err != nil
+				return c.writable || c.awaited != "" || err != nil
 			})
 		}
 		return err

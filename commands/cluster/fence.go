@@ -201,7 +201,7 @@ func (c *Coordinator) logChanges(old *status) {
 			log.Info("a node is back")
 		}
 	}
-	if awaited := c.status.awaited; awaited != "" && old.awaited == "" {
+	if awaited := c.awaited; awaited != "" && old.awaited == "" {
 		c.log.Warn("writes wait until every node has confirmed the restored map; if cluster-etcd is right, CLUSTER FORGET any that is gone for good", "next", awaited)
 	}
 }
@@ -225,7 +225,7 @@ func (c *Coordinator) Await() bool {
 		switch {
 		case !c.primary:
 			again = time.Since(c.demotedAt) < time.Second // It may have been routed just before.
-		case !c.leased || c.status.awaited != "" || c.emptied && c.own.Handover == nil:
+		case !c.leased || c.awaited != "" || c.emptied && c.own.Handover == nil:
 		case !c.writable, asked != nil && c.own.Release != nil && c.own.Release.ID == asked.ID:
 			return false
 		default:
