@@ -152,6 +152,9 @@ func subtract(tx *kv.Tx, inputs []setInput, visit func(member []byte, score floa
 // unite returns a scratch set of the members of all the inputs.
 func unite(tx *kv.Tx, inputs []setInput) kv.Set {
 	union := kv.Set{Key: tx.Scratch()}
+	for i := range inputs {
+		union.Expect(inputs[i].size)
+	}
 	for part := range partsOf(tx, inputs) {
 		for i := range inputs {
 			inputs[i].within(part, func(member []byte, _ float64) bool {

@@ -34,10 +34,7 @@ func (s Set) Add(members ...[]byte) (added int) {
 			s.Has(member)
 		}
 	}
-	// Redis, too, starts a set that is sure to be big in its general form.
-	if !s.Exists() && len(members) > r.tx.store.layout.packWide {
-		s.unpack()
-	}
+	s.Expect(len(members))
 	for _, member := range members {
 		r.writing(len(member))
 		if s.add(member) {
@@ -45,6 +42,14 @@ func (s Set) Add(members ...[]byte) (added int) {
 		}
 	}
 	return added
+}
+
+// Expect says that so many members, or more, are about to be added. As in Redis, a new set that is
+// sure to be big starts in its general form.
+func (s Set) Expect(members int) {
+	if !s.Exists() && members > s.r.tx.store.layout.packWide {
+		s.unpack()
+	}
 }
 
 func (s Set) add(member []byte) bool {
