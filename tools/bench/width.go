@@ -111,11 +111,18 @@ func (c condition) runner(chosen []family, results *widthResults) func(*server) 
 		if err != nil {
 			return err
 		}
+		var trials []trial
+		for i, f := range chosen {
+			trials = append(trials, s.trials(c, f, datasets[i])...)
+		}
+		if c.cold { // One family alone would soon be in a cache.
+			slices.SortStableFunc(trials, func(a, b trial) int { return cmp.Compare(a.progress, b.progress) })
+		}
 		t := &caseTimer{server: s, condition: c}
 		defer t.close()
-		for i, f := range chosen {
-			if err := t.timeFamily(f, datasets[i], results); err != nil {
-				return fmt.Errorf("%s: %w", f.name, err)
+		for _, next := range trials {
+			if err := t.time(next, results); err != nil {
+				return fmt.Errorf("%s %s: %w", next.family, next.name, err)
 			}
 		}
 		return nil
@@ -190,35 +197,39 @@ func (t *caseTimer) close() {
 	}
 }
 
-func (t *caseTimer) timeFamily(f family, d *familyData, results *widthResults) error {
-	c := t.condition
+// trial is a case to be timed, or several as a mix.
+type trial struct {
+	widthCell
+	data     *familyData
+	cases    []widthCase
+	limit    time.Duration
+	progress float64 // through its family's trials
+}
+
+func (b *bench) trials(c condition, f family, d *familyData) (trials []trial) {
 	cases := parseCases(f.cases)
 	if !c.mix {
 		cases = append(cases, parseCases(f.wearing)...)
 	}
-	cases = slices.DeleteFunc(cases, func(w widthCase) bool { return len(t.cases) > 0 && !slices.Contains(t.cases, w.name) })
-	if c.mix {
-		// Every server gets the same mix.
-		cases = slices.DeleteFunc(cases, func(w widthCase) bool { return slices.Contains(leftOutOfMixes, w.name) })
-		if len(cases) == 0 {
-			return nil
-		}
-		return t.time(d, widthCell{c.name, f.name, "mix"}, cases, t.duration/mixShare, results)
+	cases = slices.DeleteFunc(cases, func(w widthCase) bool {
+		return len(b.cases) > 0 && !slices.Contains(b.cases, w.name) || c.mix && slices.Contains(leftOutOfMixes, w.name)
+	})
+	if c.mix && len(cases) > 0 {
+		return []trial{{widthCell{c.name, f.name, "mix"}, d, cases, b.duration / mixShare, 0}}
 	}
-	for _, w := range cases {
+	for i, w := range cases {
 		if c.lua {
 			w = w.inScript()
 		}
-		if err := t.time(d, widthCell{c.name, f.name, w.name}, []widthCase{w}, t.duration/caseShare, results); err != nil {
-			return err
-		}
+		trials = append(trials, trial{widthCell{c.name, f.name, w.name}, d, []widthCase{w}, b.duration / caseShare, float64(i) / float64(len(cases))})
 	}
-	return nil
+	return trials
 }
 
-// time runs the cases in turn, ever more often, until that takes about as long as limit. So a slow
+// time runs the cases in turn, ever more often, until that takes about as long as its limit. So a slow
 // command is never sent by the hundred, and the earlier runs warm the server for the last.
-func (t *caseTimer) time(d *familyData, cell widthCell, cases []widthCase, limit time.Duration, results *widthResults) (err error) {
+func (t *caseTimer) time(tr trial, results *widthResults) (err error) {
+	d, cell, cases := tr.data, tr.widthCell, tr.cases
 	if t.clients == nil {
 		if t.clients, err = t.pool(cmp.Or(t.condition.connections, t.connections), cmp.Or(t.condition.depth, t.pipeline)); err != nil {
 			return err
@@ -245,9 +256,9 @@ func (t *caseTimer) time(d *familyData, cell widthCell, cases []widthCase, limit
 			t.close()
 			return nil
 		} else if err != nil {
-			return fmt.Errorf("%s: %w", cell.name, err)
+			return err
 		}
-		enough := int(sample.perSecond * limit.Seconds())
+		enough := int(sample.perSecond * tr.limit.Seconds())
 		if runs >= enough*2/3 {
 			longEnough++
 		}
