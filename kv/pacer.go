@@ -33,6 +33,9 @@ func (p *pacer) pace() {
 	behind := max(time.Since(began)-time.Millisecond, 0)
 	if p.pressing != nil && !p.pressing() {
 		behind = 0
+		// It sits out a collection, which leaves commands little enough.
+		s.collecting.RLock()
+		defer s.collecting.RUnlock()
 	}
 	p.until = time.Now().Add(min(turn+4*behind, longestTurn))
 }

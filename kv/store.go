@@ -150,6 +150,7 @@ type Store struct {
 	leases     leases
 	fetchers   fetchers
 	cataloguer cataloguer
+	collecting sync.RWMutex // is held through a collection of the heap
 
 	recovered atomic.Bool
 	replayMs  atomic.Int64 // see SetReplayTime
@@ -235,6 +236,9 @@ func (s *Store) startWorkers() {
 	s.workers.Go(s.runSaver)
 	s.workers.Go(s.keepCatalog)
 	s.workers.Go(s.runDefrag)
+	if s.opts.OwnsProcess {
+		s.workers.Go(s.runCollector)
+	}
 	s.workers.Go(func() { s.every(time.Second, s.trimJournal) })
 	s.workers.Go(func() { s.every(time.Second, s.syncIfDue) })
 	s.workers.Go(func() { s.every(100*time.Millisecond, s.watchResources) })
