@@ -55,7 +55,7 @@ func (s *Store) peek(section, key []byte, wait bool, visit func(value []byte)) v
 	defer p.recycle()
 	p.aim(section, codec.StoredKey(key))
 	for _, run := range c.runs {
-		i, _ := slices.BinarySearchFunc(run, p.key, func(t *table, key []byte) int { return bytes.Compare(t.largest, key) })
+		i, _ := slices.BinarySearchFunc(run, p.key, byLargest)
 		if i < len(run) && bytes.Compare(run[i].smallest, p.key) <= 0 {
 			p.tables = append(p.tables, run[i])
 		}

@@ -16,7 +16,7 @@ type pacer struct {
 
 // pace is called every few rows.
 func (p *pacer) pace() {
-	const turn, longestTurn, nap = 300 * time.Microsecond, 10 * time.Millisecond, 20 * time.Microsecond
+	const shortTurn, longestTurn, nap = 300 * time.Microsecond, 10 * time.Millisecond, 20 * time.Microsecond
 	s := p.store
 	if jobs := max(s.compactions.Load()+one(s.saver.busy.Load()), 1); jobs+1 < s.slots {
 		return
@@ -28,14 +28,13 @@ func (p *pacer) pace() {
 	// Only a sleep makes the slot look, and a sleeper wakes ahead of the commands that were found.
 	time.Sleep(nap)
 	runtime.Gosched()
-	// Behind a long queue of commands it takes longer turns, or it would never keep up with them.
-	// An idle slot may sleep for a millisecond.
-	behind := max(time.Since(began)-time.Millisecond, 0)
 	if p.pressing != nil && !p.pressing() {
-		behind = 0
 		// It sits out a collection, which leaves commands little enough.
 		s.collecting.RLock()
 		defer s.collecting.RUnlock()
+		p.until = time.Now().Add(shortTurn)
+		return
 	}
-	p.until = time.Now().Add(min(turn+4*behind, longestTurn))
+	// It must keep up, behind a long queue of commands and on an idle slot, which sleeps for a millisecond.
+	p.until = time.Now().Add(min(shortTurn+4*time.Since(began), longestTurn))
 }

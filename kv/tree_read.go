@@ -3,6 +3,7 @@ package kv
 import (
 	"bytes"
 	"encoding/binary"
+	"slices"
 
 	"github.com/cairndb/cairn/codec"
 )
@@ -118,6 +119,15 @@ func (t *tree) readRow(leaf *node, i int, key []byte) {
 	t.charge(leaf)
 }
 
+func (t *tree) prefetchRun(section []byte, parent *node, i int) {
+	const blockBytes = 4 << 10
+	end := codec.PrefixSpan(section).End
+	if i+1 < len(parent.links) {
+		end = slices.Concat(section, parent.key(i+1))
+	}
+	t.obj.store.prefetch(slices.Concat(section, parent.key(i)), end, parent.links[i].Size+blockBytes)
+}
+
 // readRun returns all of a run's element rows: those on disk, overlaid with the leaf's.
 // It reuses the memory of run.
 func (t *tree) readRun(parent *node, i int, run rows) rows {
@@ -130,7 +140,9 @@ func (t *tree) readRun(parent *node, i int, run rows) rows {
 	if missing := int(l.Count) - leaf.len() + int(leaf.hidden); missing > 0 {
 		shortened := false
 		t.obj.tx.spendRead(int(l.Size))
-		t.obj.source().scan(t.elementSection(nil), nil, parent.key(i), func(key, value []byte) bool {
+		section := t.elementSection(nil)
+		t.prefetchRun(section, parent, i)
+		t.obj.source().scan(section, nil, parent.key(i), func(key, value []byte) bool {
 			if _, known := leaf.search(0, key); !known {
 				run.add(key, value, 0)
 				shortened = shortened || len(key) > codec.MaxKey
