@@ -242,10 +242,13 @@ func (s *Session) confirmRoute(mode kv.Mode) error {
 		if err := s.locate(m, s.running, s.args, r.slot, s.exists); err != nil {
 			return err
 		}
+		if s.running.Flags&asking != 0 && s.server.cluster.doubts.overtaken(s) {
+			return errHungUp
+		}
 		closing, leaving = m.Closing(r.slot.n), m.Migrating[r.slot.n]
 	}
 	if r.passed = writes && !closing && s.passFence(); r.passed && leaving != nil {
-		return s.server.cluster.clearDoubt(s, leaving.Primary, r.slot.n)
+		return s.server.cluster.clearDoubt(s, s.running, s.args, leaving.Primary, r.slot.n)
 	} else if r.passed || !writes {
 		return nil
 	}
@@ -270,7 +273,9 @@ func (h *scriptHost) routeScripted(c *command, args Args) error {
 	}
 	if choice.several || !m.Stable(choice.n) {
 		err := s.locate(m, c, args, choice, s.exists)
-		if err == nil && c.Flags&Write != 0 && m.Closing(choice.n) {
+		switch leaving := m.Migrating[choice.n]; {
+		case err != nil || c.Flags&Write == 0:
+		case m.Closing(choice.n), leaving != nil && s.server.cluster.clearDoubt(s, c, args, leaving.Primary, choice.n) != nil:
 			err = errTryAgain
 		}
 		if err != nil {

@@ -82,6 +82,7 @@ func (srv *Server) shardHas(offset int64) (bool, <-chan struct{}) {
 // guardJob adds what a cluster needs to a MIGRATE.
 func (side *clusterSide) guardJob(s *Session, job *migration.Job) {
 	n := slot.Of(job.Keys[0])
+	job.Target.Reset = true // So that the target can tell a key that comes too late.
 	job.InCluster, job.Check, job.Unsure = true, s.mayWriteNow, func() { side.doubts.raise(n) }
 	if target := side.node.Map().Migrating[n]; target != nil && side.doubts.about(n) {
 		job.Supersede = func(names [][]byte) error { return side.haveDiscarded(target.Primary, names, job.Target.Timeout) }

@@ -3,11 +3,10 @@ package commands
 import (
 	"cmp"
 	"context"
-	"crypto/tls"
-	"net"
 	"slices"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/cairndb/cairn/commands/bus"
@@ -39,6 +38,9 @@ type doubts struct {
 	raised int // how often
 	// refusing is when keys may next be held for a target that did not answer. A script that waits holds up the whole node.
 	refusing time.Time
+
+	// discardedAfter is the id of the newest session at the time that this node was last asked to discard keys.
+	discardedAfter atomic.Int64
 }
 
 // follow takes each new map. A node that does not write yet may be learning of slots that it opened before it stopped.
@@ -98,13 +100,13 @@ func (d *doubts) about(n slot.Slot) bool {
 }
 
 // clearDoubt precedes a write to a migrating slot, with its keys held.
-func (side *clusterSide) clearDoubt(s *Session, target *cluster.Node, n slot.Slot) error {
+func (side *clusterSide) clearDoubt(s *Session, c *command, args Args, target *cluster.Node, n slot.Slot) error {
 	d := &side.doubts
-	if s.running.Name == "migrate" || s.waiter.served || !d.about(n) {
+	if c.Name == "migrate" || s.waiter.served || !d.about(n) {
 		return nil
 	}
 	var names Args
-	_, err := s.countKeys(s.running, s.args, func(name []byte) (bool, error) {
+	_, err := s.countKeys(c, args, func(name []byte) (bool, error) {
 		found, err := s.exists(name)
 		if found {
 			names = append(names, name)
@@ -188,29 +190,25 @@ func (side *clusterSide) askToDiscard(ctx context.Context, target *cluster.Node,
 	if err != nil {
 		return err
 	}
-	o.Dial.Timeout = timeout
+	// A request that came late would delete a key that has moved for good since. So the connection is reset before
+	// the keys are let go, and the target looks at it before it deletes.
+	o.Dial.Timeout, o.Dial.Reset = timeout, true
 	conn, err := bus.Dial(ctx, o, target.ID, side.busAddr(target))
 	if err != nil {
 		return err
 	}
-	// A request that came late would delete a key that has moved for good since. So the connection is reset before
-	// the keys are let go, which drops what is unsent, and the target looks at it before it deletes.
-	socket := conn.Socket()
-	if secured, ok := socket.(*tls.Conn); ok {
-		socket = secured.NetConn()
-	}
-	defer func() { _ = socket.Close() }() // Nothing is left to send.
-	if tcp, ok := socket.(*net.TCPConn); ok {
-		err = tcp.SetLinger(0)
-	}
-	if err == nil {
-		head := Args{[]byte("CLUSTERBUS"), []byte("DISCARD"), strconv.AppendInt(nil, timeout.Milliseconds()*9/10, 10)}
-		_, err = conn.Write(remote.AppendCommand(nil, slices.Concat(head, names)...))
-	}
-	if err == nil {
+	defer func() { _ = conn.Close() }() // Nothing is left to send.
+	head := Args{[]byte("CLUSTERBUS"), []byte("DISCARD"), strconv.AppendInt(nil, timeout.Milliseconds()*9/10, 10)}
+	if _, err = conn.Write(remote.AppendCommand(nil, slices.Concat(head, names)...)); err == nil {
 		_, err = conn.Receive()
 	}
 	return err
+}
+
+// overtaken reports whether a key comes from a MIGRATE that has given up, and whose source may have had the key
+// discarded already. Nothing would remove that copy. The key must be locked.
+func (d *doubts) overtaken(s *Session) bool {
+	return s.id <= d.discardedAfter.Load() && s.link != nil && s.link.HungUp()
 }
 
 // discard serves CLUSTERBUS DISCARD timeout key..., for the primary that owns the keys' slot.
@@ -223,15 +221,16 @@ func (side *clusterSide) discard(s *Session, args Args) error {
 	for _, name := range names {
 		tx.Declare(name)
 	}
+	side.doubts.discardedAfter.Store(srv.lastID.Load())
 	defer s.routing.leaveRoute()
-	err = tx.Run(kv.Write, slices.Concat(Args{[]byte("DEL")}, names), func() error {
+	err = tx.Run(kv.Write|kv.Unadmitted, slices.Concat(Args{[]byte("DEL")}, names), func() error {
 		s.routing.markWrite(kv.Alone)
 		m := side.node.Map()
 		stranger := slices.ContainsFunc(names, func(name []byte) bool {
 			owner := m.Owner(slot.Of(name))
 			return owner == nil || owner == m.Self.Shard || owner.Primary.ID != s.peer
 		})
-		if stranger || srv.Loading() || !srv.mayTidy() || s.link.HungUp() {
+		if stranger || srv.Loading() || !srv.mayTidy() || !tx.Admit() || s.link.HungUp() {
 			return Error("TRYAGAIN This node cannot discard keys for that one now")
 		}
 		for _, name := range names {

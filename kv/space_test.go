@@ -336,6 +336,35 @@ func TestAReplicaIgnoresTheLimitUntilItIsPromoted(t *testing.T) {
 	}
 }
 
+func TestNothingIsEvictedOrExpiredBehindTheFence(t *testing.T) {
+	t.Parallel()
+	const keys = 1000
+	c := newCache(t, 1<<30, DiskPolicy{})
+	for id := range keys {
+		c.must(c.set(id, NoDeadline))
+	}
+	c.must(c.set(keys, c.nowMs.Load()+2))
+	c.must(c.store.Checkpoint())
+	var shut atomic.Bool
+	shut.Store(true)
+	c.store.SetFence(shut.Load)
+	c.nowMs.Add(10)
+	offset := c.store.Offset()
+
+	c.store.SetDiskPolicy(DiskPolicy{MaxBytes: MinDiskBytes, Eviction: AllKeysLRU, Samples: 5})
+	evicted := c.store.NewTx(nil).evict(candidate{candidateID: candidateID{space: c.store.keyspaces()[0].id}, name: cachedName(0)}, AllKeysLRU)
+	c.must(c.on(keys, Write|Unadmitted, "DEL", func(k Key) {
+		if k.Exists() || c.tx.Admit() {
+			t.Error("a lapsed key shows, or may be written while it is hidden")
+		}
+	}))
+	if evicted || c.store.Offset() != offset || c.count(0, keys) != keys {
+		t.Error("a key has gone behind the fence")
+	}
+	shut.Store(false)
+	c.settle()
+}
+
 func TestTablesThatOverlapLikeStairsAreCompacted(t *testing.T) {
 	t.Parallel()
 	c := newCache(t, 1<<30, DiskPolicy{})

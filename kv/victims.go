@@ -165,10 +165,10 @@ func (tx *Tx) evict(c candidate, policy Eviction) (evicted bool) {
 	tx.Select(db)
 	tx.Declare(c.name)
 	// A key that cannot be read has been logged, and stays.
-	_ = tx.Run(Write, nil, func() error {
+	_ = tx.Run(Write|Unadmitted, nil, func() error {
 		k := tx.Key(c.name)
 		r := k.r
-		if !k.Exists() || r.space.id != c.space || policy.volatile() && k.Deadline() == NoDeadline || s.holdsExpiry() {
+		if !k.Exists() || r.space.id != c.space || policy.volatile() && k.Deadline() == NoDeadline || s.holdsExpiry() || !tx.Admit() {
 			return nil
 		}
 		size := r.e.storedBytes()

@@ -5,10 +5,12 @@ package main
 import (
 	"errors"
 	"io"
+	"net"
 	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"testing"
 
 	"github.com/cairndb/cairn/compat/resptest"
@@ -146,4 +148,41 @@ func TestPlannedFailoverFailsNoWrite(t *testing.T) {
 	if full := infoField(t, admins[0], "sync_full") + infoField(t, admins[1], "sync_full"); full != 1 {
 		t.Errorf("%d full syncs, want only the first", full)
 	}
+}
+
+func TestMigrateThatIsCutShortLeavesNoStaleCopy(t *testing.T) {
+	t.Parallel()
+	args := []string{"--cluster-enabled", "yes", "--cluster-etcd", ownEtcd(t).Addr, "--cluster-node-timeout", "120000"}
+	nodes := []*resptest.Process{startCairn(t, t.TempDir(), args...), startCairn(t, t.TempDir(), args...)}
+	source, target, late := nodes[0].Connect(t), nodes[1].Connect(t), nodes[1].Connect(t)
+	do(t, late, "CLIENT", "SETNAME", "late")
+	resptest.Converse(t, `
+a CLUSTER ADDSLOTSRANGE 0 16383 <~ OK
+a CLUSTER MEET 127.0.0.1 {Bport} <~ OK
+a MSET bar 1 {bar}2 2 <~ OK
+b CLUSTER SETSLOT 5061 IMPORTING {A} <~ OK
+a CLUSTER SETSLOT 5061 MIGRATING {B} < OK
+b ACL SETUSER mover on nopass ~* +@all < OK
+b CLIENT PAUSE 120000 WRITE < OK
+a MIGRATE 127.0.0.1 {Bport} bar 0 60000 AUTH2 mover x
+b INFO clients <~ …blocked_clients:1…
+b CLIENT KILL USER mover < 1
+a < IOERR …
+b INFO clients <~ …blocked_clients:0…
+a DEL bar < TRYAGAIN A migration of this slot was cut short…
+a EVAL "return redis.call('del', 'bar')" 0 < ERR Unable to execute command 'del' in script…
+a GET bar < 1
+b CLIENT UNPAUSE < OK
+a DEL bar <~ 1`, func(letter byte) resptest.Party { return nodes[letter-'a'].Connect(t) },
+		"{A}", do(t, source, "CLUSTER", "MYID").Text, "{B}", do(t, target, "CLUSTER", "MYID").Text, "{Bport}", portOf(nodes[1]))
+
+	// This sender has given up by the time that its key is read, which is after the discard. Input is left behind it.
+	request := resptest.AppendCommand(nil, "RESTORE-ASKING", "bar", "0", do(t, source, "DUMP", "{bar}2").Text)
+	request = append(request, strings.Repeat("PING\r\n", 8<<10)...)
+	noError(t, syscall.Kill(nodes[1].Pid(), syscall.SIGSTOP))
+	_, waitErr := syscall.Wait4(nodes[1].Pid(), nil, syscall.WUNTRACED, nil)
+	_, err := late.Conn.Write(request)
+	noError(t, errors.Join(waitErr, err, late.Conn.(*net.TCPConn).SetLinger(0), late.Conn.Close(), syscall.Kill(nodes[1].Pid(), syscall.SIGCONT)))
+	eventually(t, "the sender to be gone", func() bool { return !strings.Contains(do(t, target, "CLIENT", "LIST").Text, "name=late") })
+	says(t, target, "DBSIZE", "0")
 }

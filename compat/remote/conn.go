@@ -32,6 +32,8 @@ type Options struct {
 	TLS *tls.Config
 	// Timeout bounds the dial, and then each wait in which no byte moves. 0 is no bound.
 	Timeout time.Duration
+	// Reset makes the end of the connection drop what is unsent, so that the other side learns of it at once.
+	Reset bool
 }
 
 // ReplyError is an error reply, without its leading dash.
@@ -53,6 +55,7 @@ type Conn struct {
 
 	ctx     context.Context
 	socket  net.Conn
+	closer  net.Conn // socket, or the one under its TLS
 	timeout atomic.Int64
 	unwatch func() bool
 }
@@ -76,9 +79,17 @@ func Dial(ctx context.Context, opts Options) (*Conn, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot connect to %s: %w", opts.Addr, err)
 	}
-	c := &Conn{ctx: ctx, socket: socket}
+	c := &Conn{ctx: ctx, socket: socket, closer: socket}
+	if opts.Reset {
+		if secured, ok := socket.(*tls.Conn); ok {
+			c.closer = secured.NetConn()
+		}
+		if tcp, ok := c.closer.(*net.TCPConn); ok {
+			_ = tcp.SetLinger(0) // It fails only on a connection that has ended.
+		}
+	}
 	c.Reader = bufio.NewReaderSize(socketReader{c}, bufferBytes)
-	c.unwatch = context.AfterFunc(ctx, func() { _ = socket.Close() })
+	c.unwatch = context.AfterFunc(ctx, func() { _ = c.closer.Close() })
 	c.SetTimeout(opts.Timeout)
 	switch {
 	case opts.User != "":
@@ -96,7 +107,7 @@ func Dial(ctx context.Context, opts Options) (*Conn, error) {
 // Close ends the connection, and with it any read or write that is waiting.
 func (c *Conn) Close() error {
 	c.unwatch()
-	return c.socket.Close()
+	return c.closer.Close()
 }
 
 // Socket returns the connection itself, for its addresses.

@@ -7,6 +7,8 @@ import (
 	"sync/atomic"
 	"syscall"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 // longAgo is a deadline that interrupts a waiting read or write.
@@ -139,6 +141,11 @@ func (w *wire) peekSocket(fd uintptr) {
 	var first [1]byte
 	n, _, err := syscall.Recvfrom(int(fd), first[:], syscall.MSG_PEEK)
 	w.hungUp = n <= 0 && err != syscall.EAGAIN && err != syscall.EINTR
+	if n > 0 { // Input that is unread hides a reset.
+		state := []unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}
+		_, _ = unix.Poll(state, 0) // After a failure it shows nothing.
+		w.hungUp = state[0].Revents&(unix.POLLHUP|unix.POLLERR) != 0
+	}
 }
 
 // offer writes what the socket takes at once, and returns the rest. The socket's own error is left for the next wait to find.
