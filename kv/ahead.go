@@ -118,6 +118,11 @@ func (s *Store) newAhead() *ahead {
 }
 
 func (a *ahead) want(section, key []byte) {
+	// The members of one command, and commands that follow each other, often share a key's row.
+	const lately = 4
+	if slices.ContainsFunc(a.rows[max(len(a.rows)-lately, 0):], func(f fetch) bool { return f.is(section, key) }) {
+		return
+	}
 	at := len(a.keys)
 	a.keys = append(append(a.keys, section...), key...)
 	a.rows = append(a.rows, fetch{ahead: a, section: a.keys[at:][:len(section):len(section)], key: a.keys[at+len(section):]})
@@ -234,6 +239,10 @@ func (tx *Tx) get(section, key []byte, visit func(value []byte)) (found bool) {
 	return found
 }
 
+func (f *fetch) is(section, key []byte) bool {
+	return bytes.Equal(f.key, key) && bytes.Equal(f.section, section)
+}
+
 func (f *fetch) show(visit func(value []byte)) bool {
 	if f.found {
 		visit(f.value)
@@ -273,7 +282,7 @@ func (tx *Tx) fetched(section, key []byte) *fetch {
 	// The commands ask in the order in which they were expected, but for rows that others have read since.
 	const reach = 32
 	near := a.rows[a.next:min(a.next+reach, len(a.rows))]
-	i := slices.IndexFunc(near, func(f fetch) bool { return bytes.Equal(f.key, key) && bytes.Equal(f.section, section) })
+	i := slices.IndexFunc(near, func(f fetch) bool { return f.is(section, key) })
 	if i < 0 {
 		return nil
 	}

@@ -21,6 +21,7 @@ func TestRowsReadAheadAreUsedOnlyWhileTheyAreTrue(t *testing.T) {
 		h.run(Read, func(tx *Tx) { keyNamed(tx, "hash") }, "hash")
 		h.tx.DropAhead()
 		h.tx.Expect([]byte("text"), nil)
+		h.tx.Expect([]byte("text"), []byte("the same row"))
 		h.tx.Expect([]byte("hash"), []byte("7"))
 		h.tx.ReadAhead()
 	}

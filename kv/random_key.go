@@ -16,7 +16,7 @@ import (
 const randomWindow = 1024
 
 // RandomKey returns a live key. The pick is even in a small database. In a large one it is even
-// among the keys near a point that is weighted by bytes on disk. It needs no declared keys.
+// among the keys near a point that is weighted by space on disk. It needs no declared keys.
 func (tx *Tx) RandomKey() (name []byte, ok bool) {
 	// The first try lists only so many changed keys. Writers can move a key out of any one try's way.
 	const tries = 64
@@ -33,9 +33,12 @@ func (tx *Tx) RandomKey() (name []byte, ok bool) {
 func (tx *Tx) pickKey(space *keyspace, listLimit int) (name []byte, ok bool) {
 	s, keys := tx.store, space.keys.Load()
 	_, now := s.catchUp(0, listLimit)
-	pick := func(prefix, from []byte, window int) bool {
+	pick := func(prefix, from, to []byte, window int) bool {
 		seen := 0
 		now.walkNames(disk{s.db}, rowRange(space.id, prefix, from), func(candidate, row []byte) bool {
+			if seen > 0 && to != nil && bytes.Compare(candidate, to) > 0 {
+				return false
+			}
 			tx.spend(rowOverhead)
 			if tx.peekKind(space.id, candidate, row) != KindNone {
 				if seen++; rand.IntN(seen) == 0 {
@@ -53,16 +56,20 @@ func (tx *Tx) pickKey(space *keyspace, listLimit int) (name []byte, ok bool) {
 			if tree == nil {
 				continue
 			}
-			if item, ok := tree.GetAt(int(at)); ok && item.space == space.id && pick(nil, item.stored, 1) {
+			if item, ok := tree.GetAt(int(at)); ok && item.space == space.id && pick(nil, item.stored, nil, 1) {
 				return name, true
 			}
 			at -= int64(tree.Len())
 		}
-		if prefix := s.randomPrefix(codec.KeySection(nil, space.id)); pick(prefix, nil, randomWindow) || pick(nil, prefix, 1) {
+		section := codec.KeySection(nil, space.id)
+		if from, to, ok := s.randomBlock(section); ok && pick(nil, from, to, randomWindow) {
+			return name, true
+		}
+		if prefix := s.randomPrefix(section); pick(prefix, nil, nil, randomWindow) || pick(nil, prefix, nil, 1) {
 			return name, true
 		}
 	}
-	ok = pick(nil, nil, randomWindow)
+	ok = pick(nil, nil, nil, randomWindow)
 	return name, ok
 }
 
