@@ -37,6 +37,11 @@ func (s *Store) shares(total int64) shares {
 	return sh
 }
 
+// catalog is the most that the catalog may take: first from the block cache, and then from the hot tier.
+func (sh shares) catalog() int64 { return sh.cacheToCatalog() + sh.hot/3 }
+
+func (sh shares) cacheToCatalog() int64 { return sh.cache / 3 * 2 }
+
 // budget applies the memory setting.
 type budget struct {
 	total atomic.Int64
@@ -104,9 +109,10 @@ func (s *Store) applyBudget() {
 	if b.shares = s.shares(bytes); b.borrowers > 0 {
 		b.shares.hot, b.shares.cache = b.shares.hot/2, b.shares.cache*3/4
 	}
-	b.shares.cache = max(b.shares.cache-b.catalogBytes, 0)
+	fromCache := min(b.catalogBytes, s.shares(bytes).cacheToCatalog())
+	b.shares.cache -= fromCache
 	if cacheOffHeap {
-		b.shares.heap, b.shares.live = b.shares.heap+b.catalogBytes, b.shares.live+b.catalogBytes
+		b.shares.heap, b.shares.live = b.shares.heap+fromCache, b.shares.live+fromCache
 	}
 	s.applySqueeze()
 	s.meter.limit.Store(b.shares.hot)

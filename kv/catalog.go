@@ -33,6 +33,9 @@ type cataloguer struct {
 	tables map[uint64]*table // by file number
 	// tooManyBytes is the size of the tables when their filters last did not fit.
 	tooManyBytes uint64
+	dead         []*table // yet to be closed
+
+	early earlyTables
 }
 
 // verdict is what a look for a row has come to.
@@ -99,11 +102,36 @@ func (s *Store) keepCatalog() {
 		}
 		last = total
 		s.renewCatalog(s.committed.Load())
+		s.closeDead()
 		select {
 		case <-s.stop:
 			return
 		case <-s.cataloguer.wake:
 		}
+	}
+}
+
+// closeDead takes its time while commands come. The last close of a deleted file frees all of its pages, which
+// takes milliseconds, and a compaction leaves a hundred such files at once.
+func (s *Store) closeDead() {
+	const pause, tooMany = 10 * time.Millisecond, 256
+	for k := &s.cataloguer; ; {
+		k.mu.Lock()
+		left := len(k.dead)
+		if left == 0 {
+			k.mu.Unlock()
+			return
+		}
+		t := k.dead[left-1]
+		k.dead = slices.Delete(k.dead, left-1, left)
+		k.mu.Unlock()
+		if left < tooMany && !s.space.quiet() && !s.space.tight() {
+			select {
+			case <-s.stop:
+			case <-time.After(pause):
+			}
+		}
+		t.close()
 	}
 }
 
@@ -120,6 +148,11 @@ func (s *Store) dropCatalog() {
 	defer k.mu.Unlock()
 	k.tooManyBytes = 0
 	s.publishCatalog(nil, nil)
+	k.early.closeAll()
+	for _, t := range k.dead {
+		t.close()
+	}
+	k.dead = nil
 }
 
 var errFiltersTooBig = errors.New("the filters do not fit")
@@ -157,8 +190,8 @@ func (s *Store) renewCatalog(epoch uint32) {
 	s.publishCatalog(c, live)
 }
 
-// loadTables lists the tables from the oldest on, and reads what is not known yet. The filters may take half
-// of the block cache's share. Tables keep their indexes while both fit in two thirds of it.
+// loadTables lists the tables from the oldest on, and reads what is not known yet. The filters may take three
+// quarters of the catalog's share. Tables keep their indexes while both fit in it.
 func (s *Store) loadTables() ([]pebble.SSTableInfo, map[uint64]*table, error) {
 	levels, err := s.db.SSTables()
 	if err != nil {
@@ -166,7 +199,7 @@ func (s *Store) loadTables() ([]pebble.SSTableInfo, map[uint64]*table, error) {
 	}
 	slices.Reverse(levels) // Level 0 is listed from its oldest table on, too.
 	listed := slices.Concat(levels...)
-	k, share, pacer := &s.cataloguer, s.shares(s.budget.total.Load()).cache, pacer{store: s}
+	k, share, pacer := &s.cataloguer, s.shares(s.budget.total.Load()).catalog(), pacer{store: s, pressing: s.checkpointNear}
 	live, indexed, mostOpen := map[uint64]*table{}, []*table{}, maxOpenTables()
 	var filterBytes, indexBytes int64
 	for _, info := range slices.Backward(listed) {
@@ -182,13 +215,13 @@ func (s *Store) loadTables() ([]pebble.SSTableInfo, map[uint64]*table, error) {
 			t = s.loadTable(info)
 			k.tables[number] = t
 		}
-		if live[number], filterBytes = t, filterBytes+t.filterBytes(); filterBytes > share/2 {
+		if live[number], filterBytes = t, filterBytes+t.filterBytes(); filterBytes > share/4*3 {
 			return nil, nil, errFiltersTooBig
 		}
 		if t.indexBytes > 0 {
 			indexed, indexBytes = append(indexed, t), indexBytes+t.indexBytes
 		}
-		for filterBytes+indexBytes > share/3*2 || len(indexed) > mostOpen {
+		for filterBytes+indexBytes > share || len(indexed) > mostOpen {
 			t, indexed = indexed[len(indexed)-1], indexed[:len(indexed)-1]
 			indexBytes -= t.indexBytes
 			t.close()
@@ -197,13 +230,13 @@ func (s *Store) loadTables() ([]pebble.SSTableInfo, map[uint64]*table, error) {
 	return listed, live, nil
 }
 
-// publishCatalog closes the tables that are not among the live ones. It needs the cataloguer's lock.
+// publishCatalog leaves the tables that are not among the live ones to closeDead. It needs the cataloguer's lock.
 func (s *Store) publishCatalog(c *catalog, live map[uint64]*table) {
 	k, size := &s.cataloguer, int64(0)
 	k.current.Store(c)
 	for number, t := range k.tables {
 		if live[number] == nil {
-			t.close()
+			k.dead = append(k.dead, t)
 			delete(k.tables, number)
 		} else {
 			size += t.filterBytes() + t.indexBytes

@@ -185,9 +185,14 @@ func (s *Store) loadTable(info pebble.SSTableInfo) *table {
 		return bare // Its file has rows that it does not.
 	}
 	path := s.opts.FS.PathJoin(s.path(tablesDir), fmt.Sprintf("%06d.sst", uint64(info.BackingSSTNum)))
-	t := &table{smallest: bare.smallest, largest: bare.largest}
-	err := s.readTable(t, path)
+	var err error
+	t := s.cataloguer.early.take(path)
+	if t == nil {
+		t = new(table)
+		err = s.readTable(t, path)
+	}
 	if err == nil {
+		t.smallest, t.largest = bare.smallest, bare.largest
 		return t
 	}
 	if s.reportTable(path, err); !pebble.IsCorruptionError(err) {

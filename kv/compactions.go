@@ -55,6 +55,9 @@ func (s *Store) tableEvents(log *tableLog) *pebble.EventListener {
 			}
 		},
 		TableDeleted: func(info pebble.TableDeleteInfo) {
+			if t := s.cataloguer.early.take(info.Path); t != nil {
+				t.close()
+			}
 			h.mu.Lock()
 			defer h.mu.Unlock()
 			delete(h.damaged, info.Path)
@@ -168,11 +171,10 @@ func (c *scheduler) Unregister() {
 }
 
 func (c *scheduler) take() bool {
-	d, allowed := &c.store.space, c.db.GetAllowedWithoutPermission()
-	tables, limit := d.ledger.tables.Load(), d.limit.Load()
+	allowed := c.db.GetAllowedWithoutPermission()
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if tables > d.free.Load() || limit > 0 && tables > limit/2 {
+	if c.store.space.tight() {
 		allowed = 1
 	} else if c.hurried.Load() == 0 && c.gathered < gatheredCheckpoints && time.Since(c.lastCheckpoint) < quickSuccession {
 		allowed = 0

@@ -93,6 +93,8 @@ func (s *Store) backlog() float64 {
 	return backlog
 }
 
+func (s *Store) checkpointNear() bool { return s.backlog() > 0 }
+
 // admit makes room for a command, and holds a writer back while checkpoints lag. No lock may be held.
 func (tx *Tx) admit(writer bool) {
 	s := tx.store

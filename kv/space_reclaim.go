@@ -128,6 +128,12 @@ func (d *diskSpace) pressed(slack int64) bool {
 	return limit > 0 && tables+slack > limit-limit/16 || d.free.Load()-slack < d.reserve.Load()+d.reserve.Load()/4
 }
 
+// tight reports whether there is no room for a second copy of the tables.
+func (d *diskSpace) tight() bool {
+	tables, limit := d.ledger.tables.Load(), d.limit.Load()
+	return tables > d.free.Load() || limit > 0 && tables > limit/2
+}
+
 // crowded reports whether a checkpoint should wait for the tender.
 func (d *diskSpace) crowded() bool {
 	return d.policy.Load() != nil && !d.tender.resting.Load() && !d.has(atReserve|atLimit) && d.pressed(0)

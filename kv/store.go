@@ -241,6 +241,7 @@ func (s *Store) startWorkers() {
 	}
 	s.workers.Go(func() { s.every(time.Second, s.trimJournal) })
 	s.workers.Go(func() { s.every(time.Second, s.syncIfDue) })
+	s.workers.Go(func() { s.every(100*time.Millisecond, s.syncIfBig) })
 	s.workers.Go(func() { s.every(100*time.Millisecond, s.watchResources) })
 }
 
@@ -262,6 +263,14 @@ func (s *Store) syncIfDue() {
 		s.journal.Flush()
 	} else {
 		s.journal.Sync()
+	}
+}
+
+// syncIfBig spreads the journal's way to the device, since reads wait behind a whole second of it.
+func (s *Store) syncIfBig() {
+	const big = 2 << 20
+	if s.journal.Appended()-s.journal.Synced() > big {
+		s.syncIfDue()
 	}
 }
 
@@ -316,10 +325,10 @@ func (s *Store) closeFiles() (err error) {
 }
 
 func (s *Store) closeTables() (err error) {
-	s.dropCatalog()
 	if s.db != nil {
 		err = s.db.Close()
 	}
+	s.dropCatalog() // Until now, a compaction could add to it.
 	if s.dirLock != nil {
 		err = errors.Join(err, s.dirLock.Close())
 	}

@@ -18,7 +18,10 @@ import (
 const tableBufferBytes = 64 << 10
 
 // tablesFS is the file system as Pebble gets it.
-type tablesFS struct{ vfs.FS }
+type tablesFS struct {
+	vfs.FS
+	store *Store
+}
 
 func isTable(name string) bool { return strings.HasSuffix(name, ".sst") }
 
@@ -29,7 +32,7 @@ func (fs tablesFS) Create(name string, category vfs.DiskWriteCategory) (vfs.File
 	switch {
 	case err != nil:
 	case isTable(name):
-		return &newTable{file, bufio.NewWriterSize(file, tableBufferBytes)}, nil
+		return &newTable{file, bufio.NewWriterSize(file, tableBufferBytes), func() { fs.store.readEarly(name) }}, nil
 	case strings.HasPrefix(fs.PathBase(name), "MANIFEST-"):
 		if err = journal.SyncDir(fs.FS, fs.PathDir(name)); err != nil {
 			return nil, errors.Join(err, file.Close())
@@ -52,7 +55,8 @@ func (fs tablesFS) Open(name string, opts ...vfs.OpenOption) (vfs.File, error) {
 // newTable is a table that is being written.
 type newTable struct {
 	vfs.File
-	buffer *bufio.Writer
+	buffer  *bufio.Writer
+	written func()
 }
 
 func (f *newTable) Write(p []byte) (int, error) { return f.buffer.Write(p) }
@@ -68,7 +72,13 @@ func (f *newTable) SyncTo(length int64) (fullSync bool, err error) {
 	return f.File.SyncTo(length)
 }
 
-func (f *newTable) Close() error { return errors.Join(f.buffer.Flush(), f.File.Close()) }
+func (f *newTable) Close() error {
+	err := errors.Join(f.buffer.Flush(), f.File.Close())
+	if err == nil {
+		f.written()
+	}
+	return err
+}
 
 // randomTable is a table that many goroutines read single blocks of.
 type randomTable struct{ vfs.File }

@@ -41,7 +41,7 @@ type tableWriter struct {
 
 func newTableWriter(s *Store, spans []codec.Span) *tableWriter {
 	slices.SortFunc(spans, func(a, b codec.Span) int { return bytes.Compare(a.Start, b.Start) })
-	w := &tableWriter{store: s, pacer: pacer{store: s, pressing: func() bool { return s.backlog() > 0 }}}
+	w := &tableWriter{store: s, pacer: pacer{store: s, pressing: s.checkpointNear}}
 	for _, span := range spans {
 		switch last := len(w.spans) - 1; {
 		case last < 0 || bytes.Compare(span.Start, w.spans[last].End) > 0:

@@ -19,7 +19,7 @@ func (s *Store) openTables() (err error) {
 	}
 	log := &tableLog{store: s}
 	o := &pebble.Options{
-		FS:                         tablesFS{insistentFS{s.opts.FS, s}},
+		FS:                         tablesFS{insistentFS{s.opts.FS, s}, s},
 		Lock:                       s.dirLock,
 		Cache:                      s.budget.cache,
 		Logger:                     log,
