@@ -61,6 +61,7 @@ const inertText = `
 ## Accepted without effect
 
 Cairn checks, remembers and reports these, so that files and tools which set them keep working. The log names each once.
+CONFIG SET refuses to change those whose effect you would look for, such as the OOM score, TLS ciphers and the locale.
 
 | Because | Directives |
 |---|---|

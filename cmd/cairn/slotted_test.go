@@ -41,8 +41,10 @@ func TestAnEmptyStoreServesInEitherMode(t *testing.T) {
 	says(t, node.Connect(t), "FUNCTION LIST", "lib")
 	node.Kill()
 	inMode(t, dir, "cluster")
-	startCairn(t, dir).Kill()
-	inMode(t, dir, "standalone")
+	// A node's folder may have been started without its settings by mistake.
+	jobFails(t, "--cluster-enabled yes", "serve", "--dir", dir, "--bind", "127.0.0.1", "--port", vacantPort())
+	jobSucceeds(t, "convert", "--dir", dir, "--to", "standalone")
+	says(t, startCairn(t, dir).Connect(t), "FUNCTION LIST", "lib")
 }
 
 func TestANodesDataIsCopiedWithoutItsIdentity(t *testing.T) {

@@ -98,6 +98,12 @@ func atStart(s Setting) Setting {
 	return s
 }
 
+// unchanging is for a setting whose effect users would look for. A file may hold it, but CONFIG SET refuses another value.
+func unchanging(s Setting) Setting {
+	s.Change, s.repeatable = AtStart, true
+	return s
+}
+
 func hidden(settings ...Setting) []Setting {
 	for i := range settings {
 		settings[i].hidden = true
@@ -129,14 +135,14 @@ var (
 		count("maxmemory-eviction-tenacity", "10"),
 	)
 	_ = add("They are left to the system and the service manager",
-		atStart(count("tcp-backlog", "511")), anyOf("oom-score-adj", "no", "yes", "relative", "absolute"), phrase("oom-score-adj-values", "0 200 800"),
+		atStart(count("tcp-backlog", "511")), unchanging(anyOf("oom-score-adj", "no", "yes", "relative", "absolute")), unchanging(phrase("oom-score-adj-values", "0 200 800")),
 		atStart(word("server-cpulist server_cpulist", "")), atStart(word("bio-cpulist bio_cpulist", "")),
 		atStart(word("aof-rewrite-cpulist aof_rewrite_cpulist", "")), atStart(word("bgsave-cpulist bgsave_cpulist", "")),
 	)
 	_ = add("The log has no logo, crash report or values, the process keeps its title, and SORT compares bytes",
 		atStart(flag("always-show-logo", "no")), flag("crash-log-enabled", "yes"), flag("crash-memcheck-enabled", "yes"),
 		flag("hide-user-data-from-log", "no"), word("ignore-warnings", ""),
-		atStart(flag("set-proc-title", "yes")), word("proc-title-template", "{title} {listen-addr} {server-mode}"), word("locale-collate", ""),
+		atStart(flag("set-proc-title", "yes")), unchanging(word("proc-title-template", "{title} {listen-addr} {server-mode}")), unchanging(word("locale-collate", "")),
 	)
 	_ = add("The journal takes the AOF's place and trims itself, and replication leaves no RDB behind",
 		count("auto-aof-rewrite-percentage", "100"), amount("auto-aof-rewrite-min-size", "67108864"), flag("no-appendfsync-on-rewrite", "no"),
@@ -151,7 +157,7 @@ var (
 		anyOf("propagation-error-behavior", "ignore", "panic", "panic-on-replicas"),
 	)
 	_ = add("Go's TLS picks among the three ciphers of TLS 1.3 itself, uses only elliptic curves, and keeps no sessions",
-		word("tls-ciphersuites", ""), flag("tls-prefer-server-ciphers", "no"), word("tls-dh-params-file", ""),
+		unchanging(word("tls-ciphersuites", "")), unchanging(flag("tls-prefer-server-ciphers", "no")), unchanging(word("tls-dh-params-file", "")),
 		count("tls-session-cache-size", "20480"), count("tls-session-cache-timeout", "300"),
 	)
 	_ = add("There are no modules, arrays or vector sets",
@@ -160,11 +166,11 @@ var (
 	)
 	_ = add("A cluster keeps its state in etcd and has no bus. Its slots move by MIGRATE, and replicas stay with their primary",
 		atStart(word("cluster-config-file", "nodes.conf")), amount("cluster-link-sendbuf-limit", "0"),
-		flag("cluster-allow-replica-migration", "yes"), count("cluster-migration-barrier", "1"),
+		unchanging(flag("cluster-allow-replica-migration", "yes")), unchanging(count("cluster-migration-barrier", "1")),
 		amount("cluster-slot-migration-handoff-max-lag-bytes", "1048576"), count("cluster-slot-migration-write-pause-timeout", "10000"),
 	)
 	_ = add("Only keys are counted by slot",
-		count("cluster-compatibility-sample-ratio", "0"), phrase("cluster-slot-stats-enabled", "no"),
+		count("cluster-compatibility-sample-ratio", "0"), unchanging(phrase("cluster-slot-stats-enabled", "no")),
 	)
 	_ = add("Redis has dropped them, or keeps them for its own tests", hidden(
 		word("list-max-ziplist-entries", ""), word("list-max-ziplist-value", ""), flag("lua-replicate-commands", "yes"), flag("io-threads-do-reads", "no"),

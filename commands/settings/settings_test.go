@@ -143,3 +143,16 @@ func TestFailedWatcherRestoresTheValues(t *testing.T) {
 		t.Errorf("error %v, and the watcher saw %v", err, seen)
 	}
 }
+
+func TestASettingThatWouldBeMissedCannotBeChanged(t *testing.T) {
+	registry, err := load(t, "oom-score-adj yes\n")
+	if err != nil {
+		t.Fatal(err)
+	}
+	if err := registry.Set(Pair{Name: "oom-score-adj", Value: "yes"}); err != nil {
+		t.Errorf("its present value is refused: %v", err)
+	}
+	if err := registry.Set(Pair{Name: "oom-score-adj", Value: "absolute"}); err == nil {
+		t.Error("another value is accepted, and has no effect")
+	}
+}
