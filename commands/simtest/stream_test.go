@@ -12,7 +12,8 @@ import (
 )
 
 // TestStreamCommandsReadBeforeTheyChange fails the disk from each in turn of a cold command's reads.
-// The command must be refused with nothing changed, until it has all that it needs.
+// The command must be refused with nothing changed, until it has all that it needs. Each fits in one
+// batch of a job, since later batches do read after a change.
 func TestStreamCommandsReadBeforeTheyChange(t *testing.T) {
 	d := &disk{files: vfs.NewMem()}
 	server := cairntest.New(t, cairntest.Options{FS: d.fs(), TinyLayout: true})
@@ -32,7 +33,7 @@ func TestStreamCommandsReadBeforeTheyChange(t *testing.T) {
 	}
 	id := func(n int) string { return itoa(cairntest.StartMs) + "-" + itoa(n) }
 	for _, command := range []string{
-		"XADD s IDMP p new MAXLEN 119 DELREF * f v", "XADD s MAXLEN 110 * f v", "XDEL s " + id(30) + " " + id(90),
+		"XADD s IDMP p new MAXLEN 120 DELREF * f v", "XADD s MAXLEN 110 * f v", "XDEL s " + id(30) + " " + id(90),
 		"XREADGROUP GROUP g0 new COUNT 2 STREAMS s >", "XREADGROUP GROUP g0 new COUNT 1 STREAMS s 0",
 		"XREADGROUP GROUP g1 new COUNT 1 CLAIM 0 STREAMS s >", "XACK s g0 " + id(20) + " " + id(70),
 		"XNACK s g1 FAIL IDS 2 " + id(21) + " " + id(71), "XCLAIM s g2 new 0 " + id(22) + " " + id(100) + " FORCE TIME 5",
