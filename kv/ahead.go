@@ -154,7 +154,7 @@ func (a *ahead) fetch(urgent bool) {
 		}
 	}
 	if coming > 0 {
-		s.fetchers.awaitDevice(func() {
+		s.fetchers.awaitDevice(coming, func() {
 			for i := range a.rows {
 				if f := &a.rows[i]; f.coming {
 					f.read()
@@ -255,7 +255,7 @@ func (tx *Tx) fetchOne(section, key []byte, visit func(value []byte)) (found boo
 	s := tx.store
 	switch v := s.peek(section, key, false, visit); {
 	case v == rowComing:
-		s.fetchers.awaitDevice(func() { found = s.lookUp(section, key, visit) })
+		s.fetchers.awaitDevice(1, func() { found = s.lookUp(section, key, visit) })
 		return found
 	case v != rowUnknown:
 		return v == rowFound

@@ -150,6 +150,7 @@ func (s *Store) watchResources() {
 	s.watchDisk()
 	if s.opts.OwnsProcess {
 		s.watchHeap()
+		s.watchSlots()
 	}
 }
 

@@ -3,6 +3,7 @@ package kv
 import (
 	"runtime"
 	"sync"
+	"sync/atomic"
 )
 
 // maxFetchers bounds the goroutines that read through Pebble for others, and the threads that wait for the device.
@@ -15,11 +16,13 @@ type fetchers struct {
 	// With short queues, a session would wait its turn for each row. Those who hold locks go first.
 	queue, urgent chan *fetch
 	waiting       chan struct{} // a place for each goroutine that may sleep in a read
+	deviceReads   atomic.Int64  // since watchSlots last looked
 }
 
 // awaitDevice runs reads that have been started. Other goroutines go first, and start theirs, so that
 // these seldom have to sleep.
-func (p *fetchers) awaitDevice(read func()) {
+func (p *fetchers) awaitDevice(reads int, read func()) {
+	p.deviceReads.Add(int64(reads))
 	runtime.Gosched()
 	p.waiting <- struct{}{}
 	defer func() { <-p.waiting }()

@@ -119,7 +119,7 @@ type Store struct {
 	stopped    atomic.Bool
 	long       reservations
 
-	slots   int64 // of the scheduler
+	slots   int64 // of the scheduler, without the spare ones
 	gate    gate
 	closure atomic.Pointer[closure] // nil unless a Batch is turning others away
 	meter   meter
@@ -150,6 +150,7 @@ type Store struct {
 	leases     leases
 	fetchers   fetchers
 	cataloguer cataloguer
+	spareSlots spareSlots
 	collecting sync.RWMutex // is held through a collection of the heap
 
 	recovered atomic.Bool
