@@ -36,6 +36,7 @@ type cataloguer struct {
 	dead         []*table // yet to be closed
 
 	early earlyTables
+	open  atomic.Int64 // files, of live, dead and early tables
 }
 
 // verdict is what a look for a row has come to.
@@ -125,7 +126,7 @@ func (s *Store) closeDead() {
 		t := k.dead[left-1]
 		k.dead = slices.Delete(k.dead, left-1, left)
 		k.mu.Unlock()
-		if left < tooMany && !s.space.quiet() && !s.space.tight() {
+		if left < tooMany && k.hasFilesToSpare() && !s.space.quiet() && !s.space.tight() {
 			select {
 			case <-s.stop:
 			case <-time.After(pause):
@@ -134,6 +135,8 @@ func (s *Store) closeDead() {
 		t.close()
 	}
 }
+
+func (k *cataloguer) hasFilesToSpare() bool { return k.open.Load() < int64(maxOpenTables())/4*3 }
 
 // catalogCheckpoint comes between a checkpoint's ingest and its commit, so that reads never lack a catalog.
 func (s *Store) catalogCheckpoint(epoch uint32) {
@@ -148,7 +151,6 @@ func (s *Store) dropCatalog() {
 	defer k.mu.Unlock()
 	k.tooManyBytes = 0
 	s.publishCatalog(nil, nil)
-	k.early.closeAll()
 	for _, t := range k.dead {
 		t.close()
 	}
@@ -233,7 +235,9 @@ func (s *Store) loadTables() ([]pebble.SSTableInfo, map[uint64]*table, error) {
 // publishCatalog leaves the tables that are not among the live ones to closeDead. It needs the cataloguer's lock.
 func (s *Store) publishCatalog(c *catalog, live map[uint64]*table) {
 	k, size := &s.cataloguer, int64(0)
-	k.current.Store(c)
+	if k.current.Store(c); c == nil {
+		k.early.closeAll()
+	}
 	for number, t := range k.tables {
 		if live[number] == nil {
 			k.dead = append(k.dead, t)

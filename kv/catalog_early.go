@@ -11,12 +11,16 @@ type earlyTables struct {
 
 // readEarly passes over a failure, since the table may have been abandoned. If not, loadTable meets it again.
 func (s *Store) readEarly(path string) {
-	t, e := new(table), &s.cataloguer.early
-	if s.cataloguer.current.Load() == nil || s.opts.FS.PathDir(path) != s.path(tablesDir) || s.readTable(t, path) != nil {
+	t, k, e := new(table), &s.cataloguer, &s.cataloguer.early
+	if k.current.Load() == nil || !k.hasFilesToSpare() || s.opts.FS.PathDir(path) != s.path(tablesDir) || s.readTable(t, path) != nil {
 		return
 	}
 	e.mu.Lock()
 	defer e.mu.Unlock()
+	if k.current.Load() == nil { // It has been given up meanwhile.
+		t.close()
+		return
+	}
 	if e.byPath == nil {
 		e.byPath = map[string]*table{}
 	}

@@ -31,7 +31,7 @@ type table struct {
 	filter            []byte       // nil if it has none of ours
 	deleted           []codec.Span // in order
 	deletedBytes      int64
-	indexBytes        int64     // guarded by the cataloguer's lock
+	indexBytes        int64     // guarded by the cataloguer's lock while it is among the live ones
 	retryAt           time.Time // if set, when to try again to read it
 
 	mu    sync.RWMutex
@@ -48,6 +48,7 @@ type tableIndex struct {
 	// damaged leaves the table to Pebble. Its check of a bad block is slow, and once for each read is enough.
 	damaged atomic.Bool
 	report  func(error)
+	open    *atomic.Int64 // counts its file
 }
 
 func (t *table) filterBytes() int64 { return int64(len(t.filter)) + t.deletedBytes }
@@ -58,6 +59,7 @@ func (t *table) close() {
 	defer t.mu.Unlock()
 	if t.index != nil {
 		_ = t.index.file.Close() // It was only read.
+		t.index.open.Add(-1)
 		t.index, t.indexBytes = nil, 0
 	}
 }
@@ -242,7 +244,8 @@ func (s *Store) readTable(t *table, path string) error {
 	size, err := x.load(reader, layout)
 	if err == nil && size > 0 {
 		if x.file, err = s.opts.FS.Open(path, vfs.RandomReadsOption); err == nil {
-			t.index, t.indexBytes = x, size
+			t.index, t.indexBytes, x.open = x, size, &s.cataloguer.open
+			x.open.Add(1)
 		}
 	}
 	return err

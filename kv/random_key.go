@@ -33,8 +33,9 @@ func (tx *Tx) RandomKey() (name []byte, ok bool) {
 func (tx *Tx) pickKey(space *keyspace, listLimit int) (name []byte, ok bool) {
 	s, keys := tx.store, space.keys.Load()
 	_, now := s.catchUp(0, listLimit)
+	seen := 0
 	pick := func(prefix, from, to []byte, window int) bool {
-		seen := 0
+		seen = 0
 		now.walkNames(disk{s.db}, rowRange(space.id, prefix, from), func(candidate, row []byte) bool {
 			if seen > 0 && to != nil && bytes.Compare(candidate, to) > 0 {
 				return false
@@ -62,7 +63,8 @@ func (tx *Tx) pickKey(space *keyspace, listLimit int) (name []byte, ok bool) {
 			at -= int64(tree.Len())
 		}
 		section := codec.KeySection(nil, space.id)
-		if from, to, ok := s.randomBlock(section); ok && pick(nil, from, to, randomWindow) {
+		// A block of an upper level may span more keys than the window, and the last of them would never be picked.
+		if from, to, ok := s.randomBlock(section); ok && pick(nil, from, to, randomWindow) && seen < randomWindow {
 			return name, true
 		}
 		if prefix := s.randomPrefix(section); pick(prefix, nil, nil, randomWindow) || pick(nil, prefix, nil, 1) {

@@ -17,7 +17,7 @@ func (s *Store) watchSlots() {
 	const manyReads, patience, mostSpare = 400, 10, 16 // reads in a tick, and ticks
 	spare, cores := &s.spareSlots, runtime.NumCPU()
 	switch many := s.fetchers.deviceReads.Swap(0) >= manyReads; {
-	case s.slots != int64(cores) || os.Getenv("GOMAXPROCS") != "": // The operator or a CPU quota has set the number.
+	case s.slots != int64(cores) || os.Getenv("GOMAXPROCS") != "": // The operator or a CPU quota has changed the number.
 	case many:
 		spare.calm = 1
 		runtime.GOMAXPROCS(cores + min(2*cores, mostSpare))

@@ -143,3 +143,27 @@ func TestRandomKeyReachesAllPartsOfALargeDatabase(t *testing.T) {
 		t.Errorf("200 picks gave %d keys, by prefix %v", len(picks), groups)
 	}
 }
+
+func TestRandomKeyReachesKeysThatWereAppendedAFewAtATime(t *testing.T) {
+	const first, each, rounds = 100, 500, 8
+	h := newHarness(t, Options{})
+	name := func(i int) string { return fmt.Sprintf("%05d", i) }
+	for i := range first + each*rounds {
+		if h.set(name(i), "", NoDeadline); i%each == first-1 {
+			h.set(name(0), name(i), NoDeadline) // So that each checkpoint's table starts at the first key.
+			h.chill()
+		}
+	}
+	h.store.renewCatalog(h.store.committed.Load())
+	late := 0
+	for range 400 {
+		h.run(Read, func(tx *Tx) {
+			if picked, _ := tx.RandomKey(); string(picked) > name(each*rounds/2) {
+				late++
+			}
+		})
+	}
+	if late < 40 {
+		t.Errorf("%d of 400 picks are in the later half", late)
+	}
+}

@@ -1,6 +1,7 @@
 package server
 
 import (
+	"bufio"
 	"bytes"
 	"context"
 	"crypto/tls"
@@ -8,6 +9,7 @@ import (
 	"io"
 	"log/slog"
 	"net"
+	"path/filepath"
 	"runtime"
 	"strconv"
 	"strings"
@@ -301,4 +303,22 @@ func TestADroppedReplyEndsWithItsClient(t *testing.T) {
 	s.check(client.Close())
 	s.await(admin, "connected_clients:1\r", "INFO", "clients")
 	s.play(admin, "GET after", "1")
+}
+
+func TestCommandsRunAfterTheirClientLeftAUnixSocket(t *testing.T) {
+	listener, err := net.Listen("unix", filepath.Join(t.TempDir(), "s"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	s := serveOn(t, listener)
+	dial := func() *resptest.Client {
+		socket, err := net.Dial("unix", s.addr)
+		s.check(err)
+		return &resptest.Client{Conn: socket, Reader: bufio.NewReader(socket)}
+	}
+	client, admin := dial(), dial()
+	s.send(client, []byte("SADD k m\r\nCLIENT REPLY OFF\r\nSRANDMEMBER k -1000000\r\n"+strings.Repeat("INCR n\r\n", 12000)))
+	s.check(client.Close())
+	s.await(admin, "12000", "GET", "n")
+	s.check(admin.Close())
 }

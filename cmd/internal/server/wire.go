@@ -141,7 +141,8 @@ func (w *wire) peekSocket(fd uintptr) {
 	var first [1]byte
 	n, _, err := syscall.Recvfrom(int(fd), first[:], syscall.MSG_PEEK)
 	w.hungUp = n <= 0 && err != syscall.EAGAIN && err != syscall.EINTR
-	if n > 0 { // Input that is unread hides a reset.
+	// Input that is unread hides a reset. A Unix socket has none, and shows an ordinary close in the same way.
+	if n > 0 && w.socket.LocalAddr().Network() == "tcp" {
 		state := []unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}
 		_, _ = unix.Poll(state, 0) // After a failure it shows nothing.
 		w.hungUp = state[0].Revents&(unix.POLLHUP|unix.POLLERR) != 0
