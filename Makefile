@@ -33,7 +33,7 @@ LOCATE = sed -e 's|/usr/bin/|$(PREFIX)/bin/|' -e 's|/etc/cairn|$(BASE)&|' -e 's|
 install-files: bin/cairn
 	install -d $(addprefix $(TO)/,bin lib/systemd/system share/cairn share/doc/cairn share/bash-completion/completions share/zsh/site-functions share/fish/vendor_completions.d)
 	install -m 755 $(PROGRAM) $(TO)/bin/cairn
-	install -m 644 docs/*.md $(TO)/share/doc/cairn
+	install -m 644 docs/*.md docs/*.svg $(TO)/share/doc/cairn
 	umask 022 && $(LOCATE) packaging/cairn.conf >$(TO)/share/cairn/cairn.conf
 	umask 022 && $(LOCATE) packaging/cairn.service >$(TO)/lib/systemd/system/cairn.service
 	umask 022 && bin/cairn completion bash >$(TO)/share/bash-completion/completions/cairn
