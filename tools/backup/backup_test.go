@@ -47,7 +47,14 @@ func TestAnyMomentCanBeRestored(t *testing.T) {
 			for target, want := range wants {
 				s.expect(target, want)
 			}
-			if l := s.list(); len(l.Ranges) != 1 || !l.Backups[3].NewBase || !s.verify().OK {
+			// Which backup finds that the journal has outgrown the store depends on how far compactions have come.
+			l, bases := s.list(), 0
+			for _, backup := range l.Backups {
+				if backup.NewBase {
+					bases++
+				}
+			}
+			if len(l.Ranges) != 1 || bases < 2 || !s.verify().OK {
 				t.Errorf("%+v, %+v", l, s.verify())
 			}
 		})
